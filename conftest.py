@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+import kusari
+
+
+@pytest.fixture
+def rng():
+    return np.random.RandomState(0)
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    np.random.seed(0)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _names_for_doctests(doctest_namespace):
+    doctest_namespace.update(np=np, kusari=kusari, F=kusari.functions, L=kusari.links)

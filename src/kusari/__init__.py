@@ -1,0 +1,108 @@
+"""Kusari: define-by-run deep learning with Chainer's API, on native kernels."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+from kusari import backend, configuration, functions, initializers, links, utils
+from kusari.autograd import (
+    Function,
+    FunctionAdapter,
+    FunctionHook,
+    FunctionNode,
+    Parameter,
+    Variable,
+    as_array,
+    as_variable,
+    backward,
+    grad,
+)
+from kusari.backend import get_array_types, get_device, using_device
+from kusari.configuration import (
+    config,
+    force_backprop_mode,
+    get_dtype,
+    global_config,
+    is_debug,
+    mixed16,
+    no_backprop_mode,
+    set_debug,
+    using_config,
+)
+from kusari.device_resident import DeviceResident
+from kusari.initializers import Initializer
+from kusari.kernels.native import get_num_threads, set_num_threads
+from kusari.links.chain import Chain, ChainList
+from kusari.links.link import Link
+from kusari.links.link_hook import LinkHook
+from kusari.links.sequential import Sequential
+
+__version__ = "0.1.0"
+
+disable_experimental_feature_warning = False
+
+# Names whose modules load on first use, which keeps `import kusari` quick.
+_LATE = {
+    "AbstractSerializer": "serializers",
+    "Deserializer": "serializers",
+    "Serializer": "serializers",
+    "GradientMethod": "optimizers",
+    "Optimizer": "optimizers",
+    "UpdateRule": "optimizers",
+    "DictSummary": "reporter",
+    "Reporter": "reporter",
+    "Summary": "reporter",
+    "get_current_reporter": "reporter",
+    "report": "reporter",
+    "report_scope": "reporter",
+}
+
+__all__ = [
+    "Chain",
+    "ChainList",
+    "DeviceResident",
+    "Function",
+    "FunctionAdapter",
+    "FunctionHook",
+    "FunctionNode",
+    "Initializer",
+    "Link",
+    "LinkHook",
+    "Parameter",
+    "Sequential",
+    "Variable",
+    "as_array",
+    "as_variable",
+    "backend",
+    "backward",
+    "config",
+    "configuration",
+    "force_backprop_mode",
+    "functions",
+    "get_array_types",
+    "get_device",
+    "get_dtype",
+    "get_num_threads",
+    "global_config",
+    "grad",
+    "initializers",
+    "is_debug",
+    "links",
+    "mixed16",
+    "no_backprop_mode",
+    "set_debug",
+    "set_num_threads",
+    "using_config",
+    "using_device",
+    "utils",
+]
+__all__ += _LATE
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LATE:
+        value = globals()[name] = getattr(importlib.import_module(f"kusari.{_LATE[name]}"), name)
+        return value
+    if name.isidentifier() and name[0] != "_" and importlib.util.find_spec(f"kusari.{name}"):
+        return importlib.import_module(f"kusari.{name}")
+    raise AttributeError(f"module 'kusari' has no attribute {name!r}")

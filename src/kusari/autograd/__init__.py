@@ -1,0 +1,26 @@
+"""The tape: Variables, the nodes that connect them, and the backward pass."""
+
+from kusari.autograd.engine import backward, grad
+from kusari.autograd.function import Function, FunctionAdapter
+from kusari.autograd.function_hook import FunctionHook
+from kusari.autograd.function_node import FunctionNode
+from kusari.autograd.op import Op
+from kusari.autograd.parameter import Parameter
+from kusari.autograd.variable import Operand, Variable, as_array, as_variable
+from kusari.autograd.variable_node import VariableNode
+
+__all__ = [
+    "Function",
+    "FunctionAdapter",
+    "FunctionHook",
+    "FunctionNode",
+    "Op",
+    "Operand",
+    "Parameter",
+    "Variable",
+    "VariableNode",
+    "as_array",
+    "as_variable",
+    "backward",
+    "grad",
+]

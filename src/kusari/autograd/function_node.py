@@ -1,0 +1,297 @@
+"""One application of a differentiable operation."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+from weakref import ref
+
+from numpy import ndarray
+
+from kusari.autograd import diagnostics, hook_table
+from kusari.autograd.function_hook import FunctionHook
+from kusari.autograd.hook_table import thread_hooks
+from kusari.autograd.variable import Operand, Variable
+from kusari.autograd.variable_node import VariableNode
+from kusari.backend import get_device_from_array
+from kusari.backend.arrays import is_gpu_array
+from kusari.configuration import config
+from kusari.utils import type_check
+from kusari.utils.array import Array
+
+Arrays = tuple[Array, ...]
+_new = object.__new__
+
+
+class FunctionNode:
+    """Base of differentiable operations. Make a new instance for every application.
+
+    Write `forward` on arrays and `backward` on Variables, which gives higher derivatives too.
+
+    >>> class Cube(FunctionNode):
+    ...     def forward(self, inputs):
+    ...         self.retain_inputs((0,))
+    ...         return (inputs[0] ** 3,)
+    ...
+    ...     def backward(self, indexes, grad_outputs):
+    ...         (x,) = self.get_retained_inputs()
+    ...         return (3 * x * x * grad_outputs[0],)
+    >>> x = Variable(np.array(2.0))
+    >>> Cube().apply((x,))[0].backward()
+    >>> x.grad
+    array(12.)
+
+    Attributes:
+        inputs: The `VariableNode` of each input.
+        outputs: A weak reference to the `VariableNode` of each output.
+        rank: The highest rank among the inputs.
+        stack: In debug mode, where the node was applied.
+    """
+
+    # Defaults stand on the class, since subclasses seldom call super().__init__().
+    inputs: Any = None
+    outputs: Any = None
+    rank = 0
+    stack: Any = None
+    _input_indexes_to_retain: Sequence[int] = ()
+    _output_indexes_to_retain: Sequence[int] = ()
+    _kept_inputs: Sequence[Array] = ()
+    _kept_outputs: Sequence[Array] = ()
+    _local_function_hooks: dict[str, FunctionHook] | None = None
+    _accepts_none = True
+
+    @property
+    def label(self) -> str:
+        """The name in graphs and error messages."""
+        return type(self).__name__
+
+    def apply(self, inputs: Iterable[Operand]) -> tuple[Variable, ...]:
+        """Compute the outputs, and add this node to the graph unless backprop is off."""
+        # Every operation runs this, so the common case is written out without helper calls.
+        values, nodes = [], []
+        rank, requires_grad, plain = 0, False, True
+        for x in inputs:
+            if isinstance(x, Variable):
+                node = x._node
+                x = x._data[0]
+                if node.requires_grad:
+                    requires_grad = True
+                if node.rank > rank:
+                    rank = node.rank
+                if node.shape is None:  # a copy that shares the array has initialized it
+                    node.describe(x)
+            else:
+                node = _constant_node(x)
+            if type(x) is not ndarray:
+                plain = False
+            values.append(x)
+            nodes.append(node)
+        arrays = tuple(values)
+
+        if not plain:
+            diagnostics.check_inputs(self, arrays)
+        if config.type_check:
+            try:
+                self._check(arrays)
+            except type_check.InvalidType as error:
+                diagnostics.explain(error, self, arrays)
+                raise
+        if not plain or thread_hooks.functions or self._local_function_hooks or config.debug:
+            results = self._forward_observed(arrays)
+        else:
+            results = self.forward(arrays)
+        if not isinstance(results, tuple):
+            raise TypeError(
+                f"{self.label}.forward must return a tuple, but gave {type(results).__name__}. "
+                "For one output, write `return y,`."
+            )
+
+        record = config.enable_backprop
+        outputs, references = [], []
+        for y in results:
+            if type(y) is not ndarray:
+                y = diagnostics.as_output(self, y)
+            variable, node = _new(Variable), _new(VariableNode)
+            variable._data = [y]
+            variable._node = node
+            node._variable = ref(variable)
+            node.requires_grad = requires_grad
+            if y is not None:
+                node.shape = y.shape
+                node.dtype = y.dtype
+            if record:
+                node.creator_node = self
+                node.rank = rank + 1
+                references.append(ref(node))
+            outputs.append(variable)
+
+        if record:
+            self.rank = rank
+            self.inputs = tuple(nodes)
+            self.outputs = tuple(references)
+            if self._input_indexes_to_retain:
+                kept = self._kept_inputs = []
+                for i in self._input_indexes_to_retain:
+                    nodes[i].data = arrays[i]
+                    kept.append(arrays[i])
+            if self._output_indexes_to_retain:
+                kept = self._kept_outputs = []
+                for i in self._output_indexes_to_retain:
+                    y = outputs[i]._node.data = outputs[i]._data[0]
+                    kept.append(y)
+        return tuple(outputs)
+
+    def _check(self, arrays: Arrays) -> None:
+        if type(self).check_type_forward is not FunctionNode.check_type_forward:
+            self.check_type_forward(type_check.get_types(arrays, "in_types", True))
+
+    def _forward_observed(self, arrays: Arrays) -> Arrays:
+        """Run `forward` on the inputs' device, with the hooks and debug mode's checks."""
+        if config.debug:
+            import traceback
+
+            self.stack = traceback.extract_stack()[:-2]
+        hooks = self._hooks()
+        for hook in hooks:
+            hook.forward_preprocess(self, arrays)
+        with get_device_from_array(*arrays).create_context():
+            results = self.forward(arrays)
+        for hook in hooks:
+            hook.forward_postprocess(self, arrays)
+        if config.debug and isinstance(results, tuple):
+            diagnostics.check_no_nan(self, results, "forward")
+        return results
+
+    def check_type_forward(self, in_types: type_check.TypeInfoTuple) -> None:
+        """Override to state conditions on the inputs with `type_check.expect`."""
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        """Return the outputs. Override this, or `forward_cpu` and `forward_gpu`."""
+        on_gpu = any(map(is_gpu_array, inputs))
+        return self.forward_gpu(inputs) if on_gpu else self.forward_cpu(inputs)
+
+    def forward_cpu(self, inputs: Arrays) -> Arrays:
+        raise NotImplementedError(f"{self.label} defines neither forward nor forward_cpu.")
+
+    def forward_gpu(self, inputs: Arrays) -> Arrays:
+        raise NotImplementedError(f"{self.label} defines neither forward nor forward_gpu.")
+
+    def retain_inputs(self, indexes: Iterable[int]) -> None:
+        """In `forward`, keep these inputs for `get_retained_inputs`."""
+        self._input_indexes_to_retain = tuple(indexes)
+
+    def retain_outputs(self, indexes: Iterable[int]) -> None:
+        """In `forward`, keep these outputs for `get_retained_outputs`."""
+        self._output_indexes_to_retain = tuple(indexes)
+
+    def get_retained_inputs(self) -> tuple[Any, ...]:
+        """Return the retained inputs as Variables."""
+        return tuple(
+            None if array is None else self.inputs[i].holding(array)
+            for i, array in zip(self._input_indexes_to_retain, self._kept_inputs, strict=False)
+        )
+
+    def get_retained_outputs(self) -> tuple[Any, ...]:
+        """Return the retained outputs as Variables."""
+        return tuple(
+            None if array is None else self._output_holding(i, array)
+            for i, array in zip(self._output_indexes_to_retain, self._kept_outputs, strict=False)
+        )
+
+    def _output_holding(self, index: int, array: Array) -> Variable:
+        node: VariableNode | None = self.outputs[index]()
+        if node is not None:
+            return node.holding(array)
+        revived = Variable(array)  # nothing used this output, but its derivative may
+        revived.creator_node = self
+        self.outputs = (*self.outputs[:index], ref(revived.node), *self.outputs[index + 1 :])
+        return revived
+
+    @property
+    def output_data(self) -> Arrays:
+        """One entry for each output: its array if it was retained, and otherwise None."""
+        if not self._kept_outputs:
+            raise RuntimeError(f"{self.label} retained no output; call retain_outputs in forward.")
+        kept = dict(zip(self._output_indexes_to_retain, self._kept_outputs, strict=True))
+        return tuple(kept.get(i) for i in range(len(self.outputs)))
+
+    def backward(
+        self, target_input_indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]
+    ) -> Sequence[Any]:
+        """Return a gradient Variable or None for each input, or for each that is asked for.
+
+        The gradient of an output that was not used is None.
+        """
+        return (None,) * len(target_input_indexes)
+
+    def backward_accumulate(
+        self,
+        target_input_indexes: tuple[int, ...],
+        grad_outputs: tuple[Any, ...],
+        grad_inputs: tuple[Any, ...],
+    ) -> Sequence[Any]:
+        """Return the gradients from `backward`, each added to its entry of `grad_inputs`."""
+        grads = self.backward(target_input_indexes, grad_outputs)
+        return tuple(
+            old if new is None else new if old is None else old + new
+            for old, new in zip(grad_inputs, self._asked(target_input_indexes, grads), strict=True)
+        )
+
+    def _asked(self, indexes: tuple[int, ...], grads: Any) -> Sequence[Any]:
+        """Reduce what `backward` returned to one gradient for each of `indexes`."""
+        if grads is None or isinstance(grads, Variable | ndarray):
+            raise TypeError(
+                f"{self.label}.backward must return a tuple, but gave {type(grads).__name__}."
+            )
+        grads = tuple(grads)
+        if len(grads) == len(self.inputs):
+            return [grads[i] for i in indexes]
+        if len(grads) != len(indexes):
+            raise ValueError(
+                f"{self.label}.backward returned {len(grads)} gradients, but the node has "
+                f"{len(self.inputs)} inputs, of which {len(indexes)} were asked for."
+            )
+        return list(grads)
+
+    def unchain(self) -> None:
+        """Take this node out of the graph."""
+        for reference in self.outputs or ():
+            if (node := reference()) is not None:
+                node.creator_node = None
+        self.inputs = self.outputs = None
+        self._kept_inputs = self._kept_outputs = ()
+
+    def _as_creator(self) -> Any:
+        return self
+
+    @property
+    def local_function_hooks(self) -> dict[str, FunctionHook]:
+        """The hooks of this node alone, by name."""
+        if self._local_function_hooks is None:
+            self._local_function_hooks = {}
+        return self._local_function_hooks
+
+    def _hooks(self) -> list[FunctionHook]:
+        return hook_table.active(thread_hooks.functions, self._local_function_hooks)
+
+    def add_hook(self, hook: FunctionHook, name: str | None = None) -> None:
+        """Run `hook` around this node's steps."""
+        if not isinstance(hook, FunctionHook):
+            raise TypeError(f"A hook must be a FunctionHook, not {type(hook).__name__}.")
+        hook_table.register(self.local_function_hooks, name or hook.name, hook, self)
+
+    def delete_hook(self, name: str) -> None:
+        hook_table.unregister(self.local_function_hooks, name, self)
+
+
+def _no_variable() -> None:
+    return None
+
+
+def _constant_node(array: Any) -> VariableNode:
+    node = _new(VariableNode)
+    node._variable = _no_variable  # type: ignore[assignment]
+    node.requires_grad = False
+    node.shape = getattr(array, "shape", None)
+    node.dtype = getattr(array, "dtype", None)
+    return node

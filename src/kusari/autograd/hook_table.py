@@ -1,0 +1,44 @@
+"""Named hooks, which may be added or removed while hooks run."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+
+class _ThreadHooks(threading.local):
+    """The hooks that ``with hook:`` has switched on in this thread."""
+
+    def __init__(self) -> None:
+        self.functions: dict[str, Any] = {}
+        self.links: dict[str, Any] = {}
+
+
+thread_hooks = _ThreadHooks()
+
+
+def register(table: dict[str, Any], name: str, hook: Any, owner: Any) -> None:
+    """Put `hook` in `table` and tell it so. If it raises, it is taken out again."""
+    if name in table:
+        raise KeyError(f"There is already a hook named {name!r}. Give this one another name.")
+    table[name] = hook
+    try:
+        hook.added(owner)
+    except BaseException:
+        table.pop(name, None)
+        raise
+
+
+def unregister(table: dict[str, Any], name: str, owner: Any) -> None:
+    """Tell a hook that it is deleted, and take it out of `table` even if it raises."""
+    if name not in table:
+        raise KeyError(f"There is no hook named {name!r}; the names are {list(table)}.")
+    try:
+        table[name].deleted(owner)
+    finally:
+        table.pop(name, None)
+
+
+def active(shared: dict[str, Any], own: dict[str, Any] | None) -> list[Any]:
+    """List the thread's hooks, then an object's own, which replace any of the same name."""
+    return list({**shared, **own}.values() if own else shared.values())

@@ -1,0 +1,81 @@
+"""The base of Kusari's own operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from kusari.autograd.function_node import Arrays, FunctionNode
+from kusari.autograd.variable import Operand, Variable
+
+
+class Op(FunctionNode):
+    """A `FunctionNode` with one derivative, `vjp`, for both bare arrays and Variables.
+
+    A subclass writes three methods:
+
+    - ``check(self, *arrays)`` raises `InvalidType` for inputs that do not fit.
+    - ``forward(self, inputs)`` returns a tuple of arrays.
+    - ``vjp(self, needs, *grad_outputs, *retained_inputs, *retained_outputs)`` returns a gradient
+      or None for each input; `needs` holds the positions of those that are wanted. Its operands
+      are all arrays or all Variables, so it uses only what both have: arithmetic with Python
+      numbers, ``shape``, ``reshape``, ``transpose`` and ``Other().on(...)``. It never writes into
+      an operand. Only a node with several outputs can get None as a gradient.
+
+    Attributes:
+        fresh_grads: Promises that `vjp` returns new arrays that it keeps no reference to and that
+            do not overlap, so the engine may add into them and hand them out without a copy.
+    """
+
+    fresh_grads = False
+    check: Callable[..., None]
+    vjp: Callable[..., Sequence[Any]]
+    _accepts_none = False
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        own = vars(cls)
+        if cls.__module__.startswith("kusari."):
+            if "forward" in own:  # so that a user's subclass can call super().forward_cpu
+                cls.forward_cpu = cls.forward_gpu = own["forward"]  # type: ignore[method-assign]
+            return
+        if "forward" not in own and ("forward_cpu" in own or "forward_gpu" in own):
+            cls.forward = FunctionNode.forward  # type: ignore[method-assign]
+        if "check_type_forward" in own:
+            cls._check = FunctionNode._check  # type: ignore[method-assign]
+
+    def _check(self, arrays: Arrays) -> None:
+        self.check(*arrays)
+
+    def on(self, *xs: Operand) -> Any:
+        """Return the first output: recorded for Variables, straight from the kernel for arrays."""
+        for x in xs:
+            if isinstance(x, Variable):
+                return self.apply(xs)[0]
+        return self.forward(xs)[0]
+
+    def on_all(self, *xs: Operand) -> tuple[Any, ...]:
+        """Like `on`, but return every output."""
+        for x in xs:
+            if isinstance(x, Variable):
+                return self.apply(xs)
+        return self.forward(xs)
+
+    def backward(
+        self, target_input_indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]
+    ) -> Sequence[Any]:
+        retained = *self.get_retained_inputs(), *self.get_retained_outputs()
+        return self.vjp(target_input_indexes, *grad_outputs, *retained)[: len(self.inputs)]
+
+
+def _accept_anything(self: Op, *arrays: Any) -> None:
+    pass
+
+
+def _no_gradient(self: Op, needs: tuple[int, ...], *operands: Any) -> Sequence[None]:
+    return (None,) * len(self.inputs)
+
+
+# Assigned here because each subclass gives the two a signature of its own.
+Op.check = _accept_anything
+Op.vjp = _no_gradient

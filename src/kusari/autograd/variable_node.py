@@ -1,0 +1,103 @@
+"""A Variable's place in the graph, which does not keep its array alive."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+from kusari.utils.array import Array
+
+if TYPE_CHECKING:
+    from kusari.autograd.function_node import FunctionNode
+    from kusari.autograd.variable import Variable
+
+
+class VariableNode:
+    """What the graph knows of a Variable.
+
+    Attributes:
+        creator_node: The `FunctionNode` that made it, or None for a leaf.
+        rank: The length of the longest path to it from a leaf.
+        data: Its array, if a function retained that for the backward pass.
+    """
+
+    creator_node: FunctionNode | None = None
+    rank = 0
+    data: Array = None
+    name: str | None = None
+    requires_grad = True
+    shape: Any = None
+    dtype: Any = None
+
+    def __init__(self, variable: Variable, name: str | None, **kwargs: Any) -> None:
+        self._variable: weakref.ref[Variable] = weakref.ref(variable)
+        self.name = name
+        self.describe(variable.array)
+
+    def describe(self, array: Array) -> None:
+        """Note the shape and dtype of the Variable's new array."""
+        self.shape, self.dtype = (None, None) if array is None else (array.shape, array.dtype)
+        if self.data is not None:
+            self.data = array
+
+    @property
+    def creator(self) -> Any:
+        """Like `creator_node`, but an old-style `Function` in place of its adapter."""
+        return None if self.creator_node is None else self.creator_node._as_creator()
+
+    @creator.setter
+    def creator(self, creator: Any) -> None:
+        self.set_creator(creator)
+
+    def set_creator(self, creator: Any) -> None:
+        """Make a `Function` or `FunctionNode` the creator."""
+        self.set_creator_node(creator and getattr(creator, "node", creator))
+
+    def set_creator_node(self, creator_node: FunctionNode | None) -> None:
+        self.creator_node = creator_node
+        if creator_node is not None:
+            self.rank = creator_node.rank + 1
+
+    def unchain(self) -> None:
+        """Forget the creator, which makes this a leaf."""
+        self.creator_node = None
+
+    @property
+    def label(self) -> str:
+        return f"{self.shape}, {self.dtype}" if self.shape != () else str(self.dtype)
+
+    @property
+    def grad(self) -> Array:
+        variable = self._variable()
+        return None if variable is None else variable.grad
+
+    @property
+    def grad_var(self) -> Variable | None:
+        variable = self._variable()
+        return None if variable is None else variable.grad_var
+
+    def get_variable_or_none(self) -> Variable | None:
+        """Return the Variable, if it is still alive."""
+        return self._variable()
+
+    def get_variable(self) -> Variable:
+        """Return the Variable, or a new one in its place if it has died."""
+        variable = self._variable()
+        return self.holding(self.data) if variable is None else variable
+
+    def holding(self, array: Array) -> Variable:
+        """Return a Variable at this place in the graph whose value is `array`."""
+        from kusari.autograd.variable import Variable
+
+        variable = self._variable()
+        if variable is None or variable.array is not array:
+            variable = Variable.__new__(Variable)
+            variable._data, variable._node = [array], self
+        return variable
+
+    def retain_data(self) -> None:
+        """Keep the Variable's array in `data`."""
+        variable = self._variable()
+        if variable is None:
+            raise RuntimeError("Cannot retain the array: its Variable has already been freed.")
+        self.data = variable.array

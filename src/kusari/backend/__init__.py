@@ -1,0 +1,24 @@
+"""Devices, and the array module (NumPy or CuPy) that goes with each."""
+
+from kusari.backend.arrays import copyto, get_array_module, get_array_types, is_array
+from kusari.backend.devices import (
+    CpuDevice,
+    Device,
+    GpuDevice,
+    get_device,
+    get_device_from_array,
+    using_device,
+)
+
+__all__ = [
+    "CpuDevice",
+    "Device",
+    "GpuDevice",
+    "copyto",
+    "get_array_module",
+    "get_array_types",
+    "get_device",
+    "get_device_from_array",
+    "is_array",
+    "using_device",
+]

@@ -1,0 +1,58 @@
+"""Tells NumPy's arrays from CuPy's without importing CuPy."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from kusari.utils.array import Array
+from kusari.utils.extras import require
+
+
+def require_cupy() -> Any:
+    """Import CuPy, or say how to install it."""
+    return require("cupy", "cuda12", "Running on a GPU (for CUDA 13, the extra is 'cuda13')")
+
+
+def is_gpu_array(x: object) -> bool:
+    """Tell whether `x` is a CuPy array; there is none until someone has imported CuPy."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(x, cupy.ndarray)
+
+
+def is_array(x: object) -> bool:
+    """Tell whether `x` is a NumPy or CuPy array."""
+    return isinstance(x, np.ndarray) or is_gpu_array(x)
+
+
+def get_array_types() -> tuple[type, ...]:
+    """Return the array classes in use."""
+    cupy = sys.modules.get("cupy")
+    return (np.ndarray,) if cupy is None else (np.ndarray, cupy.ndarray)
+
+
+def unwrap(x: Any) -> Any:
+    """Return a Variable's array, and anything else as it is."""
+    return x.array if hasattr(x, "creator_node") else x
+
+
+def get_array_module(*args: Any) -> Any:
+    """Return ``cupy`` if any argument is a CuPy array or holds one, and otherwise ``numpy``."""
+    cupy = sys.modules.get("cupy")
+    if cupy is not None and any(isinstance(unwrap(x), cupy.ndarray) for x in args):
+        return cupy
+    return np
+
+
+def copyto(dst: Array, src: Array) -> None:
+    """Copy `src` into `dst`, between devices if need be."""
+    if isinstance(dst, np.ndarray):
+        np.copyto(dst, src.get() if is_gpu_array(src) else src)
+    elif is_gpu_array(dst):
+        cupy = require_cupy()
+        with dst.device:
+            cupy.copyto(dst, cupy.asarray(src))
+    else:
+        raise TypeError(f"copyto writes into a NumPy or CuPy array, not a {type(dst).__name__}.")

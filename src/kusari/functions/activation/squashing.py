@@ -1,0 +1,52 @@
+"""Functions that squash the real line into an interval."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kusari.autograd import Operand, Variable
+from kusari.functions.elementwise import Elementwise, ElementwiseGrad
+from kusari.kernels import activation
+
+__all__ = ["sigmoid", "tanh"]
+
+
+class Sigmoid(Elementwise):
+    kernel = staticmethod(activation.sigmoid)
+    retains = "y"
+
+    def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Sequence[Any]:
+        return (SigmoidGrad().on(y, gy),)
+
+
+class SigmoidGrad(ElementwiseGrad):
+    kernel = staticmethod(activation.sigmoid_grad)
+
+    def vjp(self, needs: Sequence[int], g: Any, y: Any, gy: Any) -> Sequence[Any]:
+        return g * gy * (1 - 2 * y), SigmoidGrad().on(y, g)
+
+
+class Tanh(Elementwise):
+    kernel = staticmethod(activation.tanh)
+    retains = "y"
+
+    def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Sequence[Any]:
+        return (TanhGrad().on(y, gy),)
+
+
+class TanhGrad(ElementwiseGrad):
+    kernel = staticmethod(activation.tanh_grad)
+
+    def vjp(self, needs: Sequence[int], g: Any, y: Any, gy: Any) -> Sequence[Any]:
+        return -2 * g * gy * y, TanhGrad().on(y, g)
+
+
+def sigmoid(x: Operand) -> Variable:
+    """Return ``1 / (1 + exp(-x))``."""
+    return Sigmoid().apply((x,))[0]
+
+
+def tanh(x: Operand) -> Variable:
+    """Return the hyperbolic tangent."""
+    return Tanh().apply((x,))[0]

@@ -1,0 +1,114 @@
+"""The same elements under another shape, order of axes or dtype."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable
+from kusari.autograd.function_node import Arrays
+from kusari.configuration import get_dtype
+from kusari.kernels import layout
+from kusari.utils.array import Array
+from kusari.utils.type_check import InvalidType
+
+__all__ = ["cast", "identity", "reshape", "transpose"]
+
+
+class Reshape(Op):
+    def __init__(self, shape: Any) -> None:
+        self.shape = tuple(shape) if hasattr(shape, "__len__") else (shape,)
+
+    def check(self, x: Array) -> None:
+        known = math.prod(length for length in self.shape if length >= 0)
+        unknown = sum(length < 0 for length in self.shape)
+        fits = known and x.size % known == 0 if unknown == 1 else not unknown and known == x.size
+        if not fits and self._without_examples(x) is None:
+            raise InvalidType(
+                f"Cannot reshape {x.shape}, which has {x.size} elements, to {self.shape}. "
+                "One length may be -1, to stand for what remains."
+            )
+
+    def _without_examples(self, x: Array) -> tuple[int, ...] | None:
+        """Resolve ``reshape(len(x), -1)`` for an empty batch, where NumPy finds it ambiguous."""
+        if x.shape[:1] == self.shape[:1] == (0,) and self.shape.count(-1) == 1:
+            example, known = math.prod(x.shape[1:]), -math.prod(self.shape[1:])
+            if known > 0 and example % known == 0:
+                return tuple(example // known if n == -1 else n for n in self.shape)
+        return None
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        (x,) = inputs
+        return (
+            layout.reshape(x, self.shape if x.size else self._without_examples(x) or self.shape),
+        )
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        return (Reshape(self.inputs[0].shape).on(gy),)
+
+
+class Transpose(Op):
+    def __init__(self, axes: Sequence[int] | None = None) -> None:
+        self.axes = None if axes is None else tuple(axes)
+
+    def check(self, x: Array) -> None:
+        if self.axes is not None:
+            positions = sorted(axis + x.ndim if axis < 0 else axis for axis in self.axes)
+            if positions != list(range(x.ndim)):
+                raise ValueError(f"axes {self.axes} must name each axis of shape {x.shape} once.")
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (inputs[0].transpose(self.axes),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        axes = self.axes
+        inverse = axes and sorted(range(len(axes)), key=lambda i: axes[i] % len(axes))
+        return (Transpose(inverse).on(gy),)
+
+
+class Cast(Op):
+    def __init__(self, typ: Any) -> None:
+        self.type = get_dtype(typ)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (inputs[0].astype(self.type, copy=False),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        original = self.inputs[0].dtype
+        return (Cast(original).on(gy) if original.kind == self.type.kind == "f" else None,)
+
+
+class Identity(Op):
+    def forward(self, inputs: Arrays) -> Arrays:
+        return inputs
+
+    def vjp(self, needs: Sequence[int], *gys: Any) -> Sequence[Any]:
+        return gys
+
+
+def reshape(x: Operand, shape: Sequence[int] | int) -> Variable:
+    """Return the elements of `x`, in C order, in another shape. One length may be -1.
+
+    >>> reshape(np.arange(6.0), (-1, 3)).shape
+    (2, 3)
+    """
+    return Reshape(shape).apply((x,))[0]
+
+
+def transpose(x: Operand, axes: Sequence[int] | None = None) -> Variable:
+    """Permute the axes without a copy; by default reverse them."""
+    return Transpose(axes).apply((x,))[0]
+
+
+def cast(x: Operand, typ: Any) -> Variable:
+    """Convert to the dtype `typ`. Gradients flow between float dtypes only."""
+    return Cast(np.dtype(float) if typ is None else typ).apply((x,))[0]
+
+
+def identity(*inputs: Operand) -> Any:
+    """Return the inputs as new Variables on the same arrays: a tuple, or one Variable for one."""
+    outputs = Identity().apply(inputs)
+    return outputs[0] if len(outputs) == 1 else outputs

@@ -1,0 +1,97 @@
+"""Sums and means."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from kusari.autograd import Op, Operand, Variable
+from kusari.autograd.function_node import Arrays
+from kusari.functions.array.broadcasting import BroadcastTo
+from kusari.functions.array.shapes import reshape
+from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
+from kusari.kernels.reduction import scaled_sum
+from kusari.utils.array import Array, Shape
+
+__all__ = ["average", "mean", "sum"]
+
+
+class Reduction(Op):
+    """Base of the operations that reduce over `axis`: a tuple, or None for all axes."""
+
+    def __init__(self, axis: Any = None, keepdims: bool = False) -> None:
+        self.axis, self.keepdims = as_axes(axis), keepdims
+
+    def check(self, x: Array) -> None:
+        check_floats(x)
+        check_axis(x, *(self.axis or ()))
+
+    def axes(self, shape: Shape) -> tuple[int, ...]:
+        """Return the reduced axes as sorted, non-negative numbers."""
+        if self.axis is None:
+            return tuple(range(len(shape)))
+        axes = as_axes(sorted(axis % len(shape) for axis in self.axis))
+        return axes or ()
+
+    def kept_shape(self, shape: Shape) -> Shape:
+        """Return the result's shape with the reduced axes kept at length 1."""
+        axes = self.axes(shape)
+        return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
+
+
+class Sum(Reduction):
+    def factor(self, shape: Shape) -> float:
+        return 1.0
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        (x,) = inputs
+        axes = self.axes(x.shape)
+        y = scaled_sum(x, axes, self.factor(x.shape))
+        return (y if self.keepdims else y.squeeze(axes),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        shape = self.inputs[0].shape
+        factor = self.factor(shape)
+        gy = (gy if factor == 1 else gy * factor).reshape(self.kept_shape(shape))
+        return (BroadcastTo(shape).on(gy),)
+
+
+class Mean(Sum):
+    def factor(self, shape: Shape) -> float:
+        count = math.prod(shape[axis] for axis in self.axes(shape))
+        return 1 / count if count else math.nan
+
+
+def sum(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+    """Sum over `axis`: an integer, a tuple, or None for all. Accumulates in float64.
+
+    >>> sum(np.ones((2, 3)), axis=1)
+    variable([3., 3.])
+    """
+    return Sum(axis, keepdims).apply((x,))[0]
+
+
+def average(
+    x: Operand, axis: Any = None, weights: Operand | None = None, keepdims: bool = False
+) -> Variable:
+    """Return the mean over `axis`: an integer, a tuple, or None for all.
+
+    Args:
+        weights: Of `x`'s shape if `axis` is None, and otherwise a vector along that one axis.
+    """
+    if weights is None:
+        return Mean(axis, keepdims).apply((x,))[0]
+    axes = as_axes(axis)
+    if axes is None:
+        check_shape("weights", weights, x.shape)
+    elif len(axes) == 1:
+        check_axis(x, *axes)
+        check_shape("weights", weights, (x.shape[axes[0]],))
+        weights = reshape(weights, (-1,) + (1,) * (x.ndim - 1 - axes[0] % x.ndim))
+    else:
+        raise ValueError(f"weights go with one axis or with none, but axis is {axis}.")
+    return sum(x * (weights / sum(weights)), axis, keepdims)
+
+
+mean = average

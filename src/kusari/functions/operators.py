@@ -1,0 +1,103 @@
+"""Gives Variable its operators and methods, which the tape below this layer cannot import."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Variable
+from kusari.backend import is_array
+from kusari.functions.array.indexing import get_item
+from kusari.functions.array.shapes import reshape, transpose
+from kusari.functions.math import arithmetic as ops
+from kusari.functions.math.products import matmul
+from kusari.functions.math.sums import average, sum
+from kusari.utils import force_array
+
+
+def _operand(x: Variable, other: Any) -> Any:
+    """Return `other` as a Python number, or as an array of `x`'s dtype."""
+    if isinstance(other, np.generic):
+        return other.item()  # as a NumPy scalar it would widen the result
+    if isinstance(other, int | float):
+        return other
+    if not is_array(other):
+        raise TypeError(
+            f"A Variable combines with a number, an array or a Variable, "
+            f"not with a {type(other).__name__}. Convert it with numpy.asarray."
+        )
+    if other.dtype.kind == "f" and x.dtype.kind != "f":
+        return other  # the node refuses it; a cast would drop the fractions
+    return other.astype(x.dtype, copy=False)
+
+
+def _binary(
+    between_arrays: type[Op], with_number: Callable[[Any], Op], reflected: bool = False
+) -> Callable[[Variable, Any], Variable]:
+    def operator(self: Variable, other: Any) -> Variable:
+        if not isinstance(other, Variable):
+            other = _operand(self, other)
+            if isinstance(other, int | float):
+                return with_number(other).apply((self,))[0]
+        return between_arrays().apply((other, self) if reflected else (self, other))[0]
+
+    return operator
+
+
+def _floor(x: Variable) -> Variable:
+    return Variable(force_array(x.xp.floor(x.array)))
+
+
+def _matmul(self: Variable, other: Any) -> Variable:
+    return matmul(self, other if isinstance(other, Variable) else _operand(self, other))
+
+
+def _reshape(self: Variable, *shape: Any) -> Variable:
+    """Return the same elements in another shape, given as a tuple or as separate numbers."""
+    return reshape(self, shape[0] if len(shape) == 1 and np.ndim(shape[0]) else shape)
+
+
+def _transpose(self: Variable, *axes: Any) -> Variable:
+    """Permute the axes, given as a tuple or as separate numbers; by default reverse them."""
+    if len(axes) == 1 and not isinstance(axes[0], int | np.integer):
+        return transpose(self, axes[0])
+    return transpose(self, axes or None)
+
+
+def _mean(
+    self: Variable, axis: Any = None, *, weights: Any = None, keepdims: bool = False
+) -> Variable:
+    """Return the mean over `axis`, by default over all elements."""
+    return average(self, axis, weights, keepdims)
+
+
+_add, _mul = _binary(ops.Add, ops.AddConstant), _binary(ops.Mul, ops.MulConstant)
+
+for _name, _method in {
+    "__getitem__": get_item,
+    "__neg__": lambda self: ops.Neg().apply((self,))[0],
+    "__pos__": lambda self: self,
+    "__abs__": ops.absolute,
+    "__add__": _add,
+    "__radd__": _add,
+    "__sub__": _binary(ops.Sub, lambda value: ops.AddConstant(-value)),
+    "__rsub__": _binary(ops.Sub, ops.SubFromConstant, reflected=True),
+    "__mul__": _mul,
+    "__rmul__": _mul,
+    "__truediv__": _binary(ops.Div, lambda value: ops.MulConstant(1 / value)),
+    "__rtruediv__": _binary(ops.Div, ops.DivFromConstant, reflected=True),
+    "__floordiv__": lambda self, other: _floor(self / other),
+    "__rfloordiv__": lambda self, other: _floor(other / self),
+    "__pow__": _binary(ops.PowVarVar, ops.PowVarConst),
+    "__rpow__": _binary(ops.PowVarVar, ops.PowConstVar, reflected=True),
+    "__matmul__": _matmul,
+    "__rmatmul__": lambda self, other: matmul(_operand(self, other), self),
+    "reshape": _reshape,
+    "transpose": _transpose,
+    "T": property(transpose),
+    "sum": sum,
+    "mean": _mean,
+}.items():
+    setattr(Variable, _name, _method)

@@ -1,0 +1,76 @@
+"""Nonlinearities and their gradients. All of them pass NaN through."""
+
+from __future__ import annotations
+
+from kusari.backend import get_array_module
+from kusari.kernels.dispatch import accelerated
+from kusari.utils.array import Array
+
+
+@accelerated
+def clip(x: Array, low: float, high: float) -> Array:
+    xp = get_array_module(x)
+    return xp.minimum(xp.maximum(x, low), high)
+
+
+@accelerated
+def clip_grad(y: Array, gy: Array, low: float, high: float) -> Array:
+    """Pass `gy` where `y` lies strictly between the bounds."""
+    return get_array_module(y).where((y > low) & (y < high), gy, 0)
+
+
+@accelerated
+def relu(x: Array) -> Array:
+    return get_array_module(x).maximum(x, 0)
+
+
+@accelerated
+def relu_grad(y: Array, gy: Array) -> Array:
+    return get_array_module(y).where(y > 0, gy, 0)
+
+
+@accelerated
+def leaky_relu_grad(x: Array, gy: Array, slope: float) -> Array:
+    """Scale `gy` by `slope` where `x` is not positive; with ``gy = x`` this is the function."""
+    return get_array_module(x).where(x > 0, gy, gy * slope)
+
+
+@accelerated
+def elu(x: Array, alpha: float) -> Array:
+    xp = get_array_module(x)
+    return xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0)))
+
+
+@accelerated
+def elu_grad(x: Array, gy: Array, alpha: float) -> Array:
+    xp = get_array_module(x)
+    return xp.where(x > 0, gy, gy * alpha * xp.exp(xp.minimum(x, 0)))
+
+
+@accelerated
+def sigmoid(x: Array) -> Array:
+    xp = get_array_module(x)
+    small = xp.exp(-abs(x))  # cannot overflow, and keeps the digits of tiny results
+    return xp.where(x < 0, small, 1) / (1 + small)
+
+
+@accelerated
+def sigmoid_grad(y: Array, gy: Array) -> Array:
+    return gy * y * (1 - y)
+
+
+@accelerated
+def tanh(x: Array) -> Array:
+    return get_array_module(x).tanh(x)
+
+
+@accelerated
+def tanh_grad(y: Array, gy: Array) -> Array:
+    return gy * (1 - y * y)
+
+
+@accelerated
+def softplus(x: Array, beta: float) -> Array:
+    xp = get_array_module(x)
+    scaled = x * beta
+    return (xp.maximum(scaled, 0) + xp.log1p(xp.exp(-abs(scaled)))) / beta

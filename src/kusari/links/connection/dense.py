@@ -1,0 +1,66 @@
+"""The fully connected layer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+from kusari.autograd import Operand, Parameter, Variable, as_array
+from kusari.functions import linear
+from kusari.initializers import _get_initializer
+from kusari.links.link import Link
+
+__all__ = ["Linear"]
+
+
+class Linear(Link):
+    """``y = x @ W.T + b``.
+
+    Args:
+        in_size: The number of features; None, or left out, to infer it at the first call.
+        out_size: The number of outputs.
+        nobias: Leave out `b`.
+        initialW: An initializer, a number or an array; `LeCunNormal` by default.
+        initial_bias: Likewise; 0 by default.
+
+    >>> Linear(5)(np.ones((2, 3), np.float32)).shape
+    (2, 5)
+    """
+
+    def __init__(
+        self,
+        in_size: int | None,
+        out_size: int | None = None,
+        nobias: bool = False,
+        initialW: Any = None,
+        initial_bias: Any = None,
+    ) -> None:
+        super().__init__()
+        if out_size is None:
+            in_size, out_size = None, in_size
+        self.in_size, self.out_size = in_size, out_size
+        with self.init_scope():
+            self.W = Parameter(_get_initializer(initialW))
+            if in_size is not None:
+                self._initialize_params(in_size)
+            bias = _get_initializer(0 if initial_bias is None else initial_bias)
+            self.b = None if nobias else Parameter(bias, out_size)
+
+    @classmethod
+    def from_params(cls, W: Operand, b: Operand | None = None, nobias: bool = False) -> Self:
+        """Make a layer with copies of these weights."""
+        return cls(W.shape[1], W.shape[0], nobias, as_array(W), as_array(b))
+
+    def _initialize_params(self, in_size: int) -> None:
+        self.W.initialize((self.out_size, in_size))
+
+    @property
+    def printable_specs(self) -> Iterator[tuple[str, Any]]:
+        yield from {"in_size": self.in_size, "out_size": self.out_size}.items()
+        yield "nobias", self.b is None
+
+    def forward(self, x: Operand, n_batch_axes: int = 1) -> Variable:
+        if self.W.array is None:
+            self._initialize_params(math.prod(x.shape[n_batch_axes:]))
+        return linear(x, self.W, self.b, n_batch_axes)

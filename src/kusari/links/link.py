@@ -1,0 +1,347 @@
+"""A callable that owns parameters."""
+
+from __future__ import annotations
+
+import copy
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from kusari import initializers
+from kusari.autograd import Parameter, hook_table
+from kusari.autograd.hook_table import thread_hooks
+from kusari.backend import copyto, is_array
+from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
+from kusari.links.link_hook import LinkHook, call_with_hooks
+
+if TYPE_CHECKING:
+    from kusari.links.sequential import Sequential
+
+
+class Link(DeviceResident):
+    """Base of layers and models: it holds parameters, and calling it runs `forward`.
+
+    Parameters assigned inside `init_scope` are trained, saved and moved between devices.
+    Persistents, such as running statistics, are saved and moved but not trained.
+
+    >>> class Gain(Link):
+    ...     def __init__(self):
+    ...         super().__init__()
+    ...         with self.init_scope():
+    ...             self.g = Parameter(2.0, ())
+    ...
+    ...     def forward(self, x):
+    ...         return self.g * x
+    >>> Gain()(np.ones(2, np.float32))
+    variable([2., 2.])
+    """
+
+    name: str | None = None
+    _within_init_scope = False
+    _local_link_hooks: dict[str, LinkHook] | None = None
+    _params: set[str]
+    _persistent: set[str]
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._params = set()
+        self._persistent = set()
+        self.name = None
+        for name, spec in params.items():
+            has_dtype = isinstance(spec, tuple) and len(spec) == 2 and not _is_length(spec[1])
+            self.add_param(name, *(spec if has_dtype else (spec,)))
+
+    # Calling
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # The __call__ of a mixin that follows Link among the bases takes precedence over forward.
+        forward = getattr(super(), "__call__", None) or self.forward  # noqa: B004
+        if thread_hooks.links or self._local_link_hooks:
+            hooks = hook_table.active(thread_hooks.links, self._local_link_hooks)
+            return call_with_hooks(hooks, self, forward, args, kwargs)
+        return forward(*args, **kwargs)
+
+    if TYPE_CHECKING:
+        forward: Any
+
+    @property
+    def local_link_hooks(self) -> dict[str, LinkHook]:
+        """The hooks of this link alone, by name."""
+        if self._local_link_hooks is None:
+            self._local_link_hooks = {}
+        return self._local_link_hooks
+
+    def add_hook(self, hook: LinkHook, name: str | None = None) -> Self:
+        """Run `hook` around each call of this link, and return self."""
+        if not isinstance(hook, LinkHook):
+            raise TypeError(f"A hook must be a LinkHook, not {type(hook).__name__}.")
+        hook_table.register(self.local_link_hooks, name or hook.name, hook, self)
+        return self
+
+    def delete_hook(self, name: str) -> None:
+        hook_table.unregister(self.local_link_hooks, name, self)
+
+    # Registration
+
+    @property
+    def within_init_scope(self) -> bool:
+        return self._within_init_scope
+
+    @contextmanager
+    def init_scope(self) -> Iterator[None]:
+        """Register the Parameters, and a Chain's Links, that are assigned inside the block."""
+        if "_params" not in vars(self):
+            raise RuntimeError(
+                f"{type(self).__name__}.__init__ must call super().__init__() before init_scope."
+            )
+        outer, self._within_init_scope = self._within_init_scope, True
+        try:
+            yield
+        finally:
+            self._within_init_scope = outer
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._within_init_scope and isinstance(value, Parameter):
+            value.name = name
+            self._params.add(name)
+            self._persistent.discard(name)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        self._params.discard(name)
+        self._persistent.discard(name)
+
+    def _check_free(self, name: str) -> None:
+        if name in vars(self):
+            raise AttributeError(f"{type(self).__name__} already has an attribute {name!r}.")
+
+    def add_param(
+        self, name: str, shape: Any = None, dtype: Any = np.float32, initializer: Any = None
+    ) -> None:
+        """Register a new Parameter, as an assignment inside `init_scope` does."""
+        self._check_free(name)
+        parameter = Parameter(
+            initializers.NaN(dtype) if initializer is None else initializer, shape
+        )
+        with self.init_scope():
+            setattr(self, name, parameter)
+
+    def add_persistent(self, name: str, value: Any) -> None:
+        """Set a new attribute, an array or a number, that is saved with the link."""
+        self._check_free(name)
+        vars(self)[name] = value
+        self.register_persistent(name)
+
+    def register_persistent(self, name: str) -> None:
+        """Have an existing attribute saved with the link."""
+        if not hasattr(self, name):
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r} to register.")
+        self._persistent.add(name)
+        self._params.discard(name)
+
+    # Walking the tree. Names are visited in sorted order.
+
+    def _named_children(self) -> list[tuple[str, Link]]:
+        return []
+
+    def _own_params(self) -> list[tuple[str, Parameter]]:
+        attributes = vars(self)
+        return [(name, attributes[name]) for name in sorted(self._params)]
+
+    def children(self) -> Iterator[Link]:
+        """Yield the links directly below this one."""
+        return (child for _, child in self._named_children())
+
+    def links(self, skipself: bool = False) -> Iterator[Link]:
+        """Yield this link and all below it."""
+        if not skipself:
+            yield self
+        for _, child in self._named_children():
+            yield from child.links()
+
+    def namedlinks(self, skipself: bool = False) -> Iterator[tuple[str, Link]]:
+        """Yield this link and all below it, with paths such as ``/block/conv``."""
+        if not skipself:
+            yield "/", self
+        for name, child in self._named_children():
+            yield f"/{name}", child
+            for path, link in child.namedlinks(True):
+                yield f"/{name}{path}", link
+
+    def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
+        """Yield the parameters of this link and of all below it."""
+        for _, param in self._own_params():
+            if include_uninit or param.array is not None:
+                yield param
+        for _, child in self._named_children():
+            yield from child.params(include_uninit)
+
+    def namedparams(self, include_uninit: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Like `params`, with paths such as ``/block/conv/W``."""
+        for name, param in self._own_params():
+            if include_uninit or param.array is not None:
+                yield f"/{name}", param
+        for name, child in self._named_children():
+            for path, param in child.namedparams(include_uninit):
+                yield f"/{name}{path}", param
+
+    def count_params(self) -> int:
+        """Count the elements of all parameters; warn of those that have no shape yet."""
+        for path, param in self.namedparams():
+            if param.array is None:
+                warnings.warn(f"{path} has no shape yet, so it is not counted.", stacklevel=2)
+        return sum(param.size for param in self.params(False))
+
+    # Gradients and updates
+
+    def cleargrads(self) -> None:
+        """Drop all gradients. Call it before each backward pass, which adds to them."""
+        for param in self.params():
+            param.cleargrad()
+
+    def zerograds(self) -> None:
+        """Fill all gradients with zeros. Deprecated: `cleargrads` is cheaper."""
+        warnings.warn("zerograds is deprecated; use cleargrads.", DeprecationWarning, stacklevel=2)
+        for param in self.params():
+            param._zero_grad()
+
+    def addgrads(self, link: Link) -> None:
+        """Add the gradients of a link of the same structure, from any device."""
+        for name, param in self._own_params():
+            param.addgrad(vars(link)[name])
+        for child, source in self._paired_children(link):
+            child.addgrads(source)
+
+    def _update_rules(self) -> list[Any]:
+        return [param.update_rule for param in self.params() if param.update_rule is not None]
+
+    def enable_update(self) -> None:
+        for rule in self._update_rules():
+            rule.enabled = True
+
+    def disable_update(self) -> None:
+        """Freeze the parameters. Call it after the optimizer's `setup`, which makes the rules."""
+        for rule in self._update_rules():
+            rule.enabled = False
+
+    @property
+    def update_enabled(self) -> bool:
+        return any(rule.enabled for rule in self._update_rules())
+
+    # Copies
+
+    def _paired_children(self, other: Link) -> list[tuple[Link, Link]]:
+        theirs = dict(other._named_children())
+        if missing := [name for name, _ in self._named_children() if name not in theirs]:
+            raise KeyError(f"The other {type(other).__name__} lacks the links {missing}.")
+        return [(child, theirs[name]) for name, child in self._named_children()]
+
+    def copyparams(self, link: Link, copy_persistent: bool = True) -> None:
+        """Copy the values from a link of the same structure, from any device."""
+        for name, param in self._own_params():
+            param.copydata(vars(link)[name])
+        for name in self._persistent if copy_persistent else ():
+            mine, theirs = getattr(self, name), getattr(link, name)
+            if is_array(mine) and is_array(theirs):
+                copyto(mine, theirs)
+            else:
+                value = copy.deepcopy(theirs)
+                setattr(self, name, self.device.send(value) if is_array(value) else value)
+        for child, source in self._paired_children(link):
+            child.copyparams(source, copy_persistent)
+
+    def copy(self, mode: str = "share") -> Self:
+        """Return a copy of the tree.
+
+        Args:
+            mode: "share" gives new Parameters on the same arrays, with gradients of their own.
+                "copy" duplicates the arrays too, and "init" draws new values.
+        """
+        if mode == "share":
+            twin = copy.copy(self)
+            twin._detach_from_original()
+        elif mode in ("copy", "init"):
+            twin = copy.deepcopy(self)
+            if mode == "init":
+                for param in twin.params(include_uninit=False):
+                    if callable(param.initializer):
+                        param.initialize(param.shape)
+        else:
+            raise ValueError(f"mode is {mode!r}; use 'share', 'copy' or 'init'.")
+        twin.name = None
+        return twin
+
+    def _detach_from_original(self) -> None:
+        """Give a shallow copy its own tables, Parameters and children."""
+        self._params, self._persistent = set(self._params), set(self._persistent)
+        if self._local_link_hooks is not None:
+            self._local_link_hooks = dict(self._local_link_hooks)
+        for name, param in self._own_params():
+            vars(self)[name] = twin = copy.copy(param)
+            twin.cleargrad()
+
+    def repeat(self, n_repeat: int, mode: str = "init") -> Sequential:
+        """Return a `Sequential` of `n_repeat` copies, made by ``copy(mode)``."""
+        from kusari.links.sequential import Sequential
+
+        return Sequential(*(self.copy(mode) for _ in range(n_repeat)))
+
+    @classmethod
+    def from_params(cls, *args: Any, **kwargs: Any) -> Self:
+        raise NotImplementedError(f"{cls.__name__} cannot be made from its parameters.")
+
+    # Devices and files
+
+    @property
+    def _device_id(self) -> int | None:
+        return getattr(getattr(self._device, "device", None), "id", None)
+
+    def device_resident_accept(self, visitor: DeviceResidentsVisitor) -> None:
+        super().device_resident_accept(visitor)
+        for _, param in self._own_params():
+            visitor.visit_variable(param)
+        for name in self._persistent:
+            if is_array(value := getattr(self, name)):
+                setattr(self, name, visitor.visit_array(value))
+        for _, child in self._named_children():
+            child.device_resident_accept(visitor)
+
+    def serialize(self, serializer: Any) -> None:
+        """Save or load the parameters and persistents of the tree, as `serializer` does."""
+        for name, param in self._own_params():
+            stored = serializer(name, param.array)
+            if param.array is None and stored is not None:
+                param.initialize(stored.shape)
+                copyto(param.array, stored)
+        for name in sorted(self._persistent):
+            value = getattr(self, name)
+            stored = serializer(name, value)
+            setattr(self, name, self.device.send(stored) if value is None else stored)
+        for name, child in self._named_children():
+            child.serialize(serializer[name])
+
+    # Text
+
+    @property
+    def printable_specs(self) -> Iterator[tuple[str, Any]]:
+        """The names and values that ``str(link)`` shows."""
+        yield from ()
+
+    def _printed_parts(self) -> list[tuple[str, Any]]:
+        return list(self._named_children())
+
+    def __str__(self) -> str:
+        parts = "".join(f"({name}): {part},\n" for name, part in self._printed_parts())
+        if parts:
+            return f"{type(self).__name__}(\n{textwrap.indent(parts, '  ')})"
+        specs = ", ".join(f"{name}={value}" for name, value in self.printable_specs)
+        return f"{type(self).__name__}({specs})"
+
+
+def _is_length(value: Any) -> bool:
+    return isinstance(value, int | np.integer)

@@ -1,0 +1,16 @@
+"""Warnings about experimental features."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+
+__all__ = ["experimental"]
+
+
+def experimental(api_name: str) -> None:
+    """Warn that `api_name` may change, unless ``kusari.disable_experimental_feature_warning``."""
+    # Users set the switch on the top-level package, which this layer may not import.
+    if not getattr(sys.modules["kusari"], "disable_experimental_feature_warning", False):
+        message = f"{api_name} is experimental. The interface can change in the future."
+        warnings.warn(message, FutureWarning, stacklevel=2)
