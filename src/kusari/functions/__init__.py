@@ -7,6 +7,9 @@ from kusari.functions.array.broadcasting import *
 from kusari.functions.array.indexing import *
 from kusari.functions.array.shapes import *
 from kusari.functions.connection.dense import *
+from kusari.functions.evaluation.scores import *
+from kusari.functions.loss.binary import *
+from kusari.functions.loss.regression import *
 from kusari.functions.math.arithmetic import *
 from kusari.functions.math.products import *
 from kusari.functions.math.sums import *

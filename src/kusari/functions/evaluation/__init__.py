@@ -1,0 +1,1 @@
+"""Scores of predictions. They have no gradients."""

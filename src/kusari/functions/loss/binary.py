@@ -1,0 +1,75 @@
+"""The loss of independent yes-or-no predictions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.activation.squashing import Sigmoid
+from kusari.functions.checks import check_choice, check_floats, check_integers
+from kusari.functions.linear_map import Masked
+from kusari.functions.loss.common import check_labels, check_same_shape
+from kusari.functions.widening import widened
+from kusari.kernels.activation import softplus
+from kusari.kernels.reduction import scaled_sum
+from kusari.utils.array import Array
+
+__all__ = ["sigmoid_cross_entropy"]
+
+
+class SigmoidCrossEntropy(Op):
+    """``softplus(x)`` for a label of 0 and ``softplus(-x)`` for 1, in which nothing cancels."""
+
+    ignore_label = -1
+
+    def __init__(self, normalize: bool = True, reduce: str = "mean") -> None:
+        check_choice("reduce", reduce, "mean", "no")
+        self.normalize, self.reduce = normalize, reduce
+
+    def check(self, x: Array, t: Array) -> None:
+        check_floats(x)
+        check_integers("t", t)
+        check_same_shape(x=x, t=t)
+
+    def _counted(self, values: Any) -> Any:
+        return values if self._all_count else Masked(self.ignore_mask).on(values)
+
+    @widened
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1)
+        x, t = inputs
+        check_labels("sigmoid_cross_entropy", t, 2, self.ignore_label)
+        self.ignore_mask = t != self.ignore_label
+        labelled = int(get_array_module(t).count_nonzero(self.ignore_mask))
+        self._all_count = labelled == t.size
+        loss = self._counted(softplus(self._counted(x) * (1 - 2 * t.astype(x.dtype)), 1.0))
+        if self.reduce == "no":
+            return (loss,)
+        self.count = max(1, labelled if self.normalize or not x.ndim else len(x))
+        return (scaled_sum(loss, tuple(range(x.ndim)), 1 / self.count).reshape(()),)
+
+    @widened
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any, t: Any) -> Sequence[Any]:
+        sign = 1 - 2 * as_array(t).astype(x.dtype)
+        gy = self._counted(gy) if self.reduce == "no" else gy * (1 / self.count)
+        return self._counted(Sigmoid().on(self._counted(x) * sign) * sign) * gy, None
+
+
+def sigmoid_cross_entropy(
+    x: Operand, t: Operand, normalize: bool = True, reduce: str = "mean"
+) -> Variable:
+    """Return the negative log-likelihood of the labels `t` under ``sigmoid(x)``.
+
+    Args:
+        x: Logits, of any shape.
+        t: Integers of that shape: 0, 1, or -1 for a position to ignore.
+        normalize: Divide the sum by the number of labelled positions; otherwise by ``len(x)``.
+        reduce: "mean", or "no" for a loss per element.
+
+    >>> sigmoid_cross_entropy(np.array([-500.0, np.nan]), np.array([1, -1]))
+    variable(500.)
+    """
+    return SigmoidCrossEntropy(normalize, reduce).apply((x, t))[0]

@@ -1,0 +1,46 @@
+"""What the losses and scores share."""
+
+from __future__ import annotations
+
+from kusari.autograd import Operand, Variable
+from kusari.functions.checks import check_floats
+from kusari.functions.math.sums import mean, sum
+from kusari.utils.array import Array
+from kusari.utils.type_check import InvalidType
+
+
+def check_same_shape(**operands: Operand) -> None:
+    """Refuse to broadcast: ``(n, 1)`` against ``(n,)`` would compare every pair of examples."""
+    shapes = {name: x.shape for name, x in operands.items()}
+    if len(set(shapes.values())) > 1:
+        found = " and ".join(f"{name} {shape}" for name, shape in shapes.items())
+        raise InvalidType(f"{found} must have one shape. Reshape one to match the other.")
+
+
+def check_alike(**operands: Operand) -> None:
+    """Require floats of one dtype and shape."""
+    check_floats(*operands.values())
+    check_same_shape(**operands)
+
+
+def check_labels(who: str, t: Array, classes: int, *ignored: int | None) -> None:
+    """Require each label to be a class number or one of `ignored`."""
+    wrong = (t < 0) | (t >= classes)
+    if not wrong.any():
+        return
+    allowed = [label for label in dict.fromkeys(ignored) if label is not None]
+    for label in allowed:
+        wrong &= t != label
+    if wrong.any():
+        others = "".join(f", or {label}" for label in allowed)
+        raise ValueError(
+            f"{who}: the label {int(t[wrong][0])} is out of range. With {classes} classes, a "
+            f"label is 0 to {classes - 1}{others}."
+        )
+
+
+def reduced(loss: Variable, reduce: str) -> Variable:
+    """Apply "sum", "mean" or "no". The mean of nothing is 0, as the loss of an empty batch."""
+    if reduce == "no":
+        return loss
+    return mean(loss) if reduce == "mean" and loss.size else sum(loss)

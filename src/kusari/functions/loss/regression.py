@@ -1,0 +1,142 @@
+"""Distances between a prediction and a target of the same shape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.checks import check_choice
+from kusari.functions.linear_map import Masked
+from kusari.functions.loss.common import check_alike
+from kusari.functions.math.arithmetic import times
+from kusari.functions.widening import widened
+from kusari.kernels import elementwise
+from kusari.kernels.reduction import scaled_sum
+from kusari.utils.array import Array
+from kusari.utils.type_check import InvalidType
+
+__all__ = [
+    "absolute_error",
+    "huber_loss",
+    "mean_absolute_error",
+    "mean_squared_error",
+    "squared_error",
+]
+
+
+class _Distance(Op):
+    """A function of ``x0 - x1``, given by its `value` and the `gradient` of that."""
+
+    def check(self, x0: Array, x1: Array) -> None:
+        check_alike(x0=x0, x1=x1)
+
+    def value(self, difference: Array) -> Array:
+        raise NotImplementedError
+
+    def gradient(self, difference: Any, gy: Any) -> Any:
+        raise NotImplementedError
+
+    @widened
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1)
+        return (self.value(elementwise.subtract(*inputs)),)
+
+    @widened
+    def vjp(self, needs: Sequence[int], gy: Any, x0: Any, x1: Any) -> Sequence[Any]:
+        gx = self.gradient(x0 - x1, gy)
+        return gx if 0 in needs else None, -gx if 1 in needs else None
+
+
+class SquaredError(_Distance):
+    def value(self, difference: Array) -> Array:
+        return elementwise.multiply(difference, difference)
+
+    def gradient(self, difference: Any, gy: Any) -> Any:
+        return times(difference, gy * 2)
+
+
+class AbsoluteError(_Distance):
+    def value(self, difference: Array) -> Array:
+        return abs(difference)
+
+    def gradient(self, difference: Any, gy: Any) -> Any:
+        return gy * get_array_module(gy).sign(as_array(difference))
+
+
+class _Averaged(_Distance):
+    def value(self, difference: Array) -> Array:
+        each = super().value(difference)
+        return scaled_sum(each, tuple(range(each.ndim)), 1 / max(each.size, 1)).reshape(())
+
+    def gradient(self, difference: Any, gy: Any) -> Any:
+        return super().gradient(difference, gy * (1 / max(difference.size, 1)))
+
+
+class MeanSquaredError(_Averaged, SquaredError):
+    pass
+
+
+class MeanAbsoluteError(_Averaged, AbsoluteError):
+    pass
+
+
+class HuberLoss(_Distance):
+    def __init__(self, delta: float, reduce: str = "sum_along_second_axis") -> None:
+        check_choice("reduce", reduce, "sum_along_second_axis", "no")
+        self.delta, self.reduce = float(delta), reduce
+
+    def check(self, x: Array, t: Array) -> None:
+        check_alike(x=x, t=t)
+        if self.reduce != "no" and x.ndim < 2:
+            raise InvalidType(f"x {x.shape} has no second axis to sum along. Pass reduce='no'.")
+
+    def value(self, difference: Array) -> Array:
+        size = abs(difference)
+        inner = get_array_module(size).minimum(size, self.delta)
+        loss = inner * (size - inner / 2)
+        return loss if self.reduce == "no" else scaled_sum(loss, (1,), 1.0)[:, 0]
+
+    def gradient(self, difference: Any, gy: Any) -> Any:
+        if self.reduce != "no":
+            gy = gy[:, None]
+        array = as_array(difference)
+        xp, inside = get_array_module(array), abs(array) <= self.delta
+        return gy * (Masked(inside).on(difference) + xp.sign(array) * ~inside * self.delta)
+
+
+def squared_error(x0: Operand, x1: Operand) -> Variable:
+    """Return ``(x0 - x1) ** 2``."""
+    return SquaredError().apply((x0, x1))[0]
+
+
+def absolute_error(x0: Operand, x1: Operand) -> Variable:
+    """Return ``|x0 - x1|``."""
+    return AbsoluteError().apply((x0, x1))[0]
+
+
+def mean_squared_error(x0: Operand, x1: Operand) -> Variable:
+    """Return the mean of ``(x0 - x1) ** 2`` over all elements; 0 if there are none.
+
+    >>> mean_squared_error(np.array([1.0, 5.0]), np.array([1.0, 2.0]))
+    variable(4.5)
+    """
+    return MeanSquaredError().apply((x0, x1))[0]
+
+
+def mean_absolute_error(x0: Operand, x1: Operand) -> Variable:
+    """Return the mean of ``|x0 - x1|`` over all elements; 0 if there are none."""
+    return MeanAbsoluteError().apply((x0, x1))[0]
+
+
+def huber_loss(
+    x: Operand, t: Operand, delta: float, reduce: str = "sum_along_second_axis"
+) -> Variable:
+    """Return ``d ** 2 / 2`` where ``d = |x - t|`` is below `delta`, continued as a line beyond.
+
+    Args:
+        reduce: "sum_along_second_axis", or "no" for a loss per element.
+    """
+    return HuberLoss(delta, reduce).apply((x, t))[0]

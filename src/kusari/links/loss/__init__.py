@@ -1,0 +1,1 @@
+"""Links that turn predictions and labels into a loss."""
