@@ -3,16 +3,26 @@
 from kusari.functions import operators as operators
 from kusari.functions.activation.rectifiers import *
 from kusari.functions.activation.squashing import *
+from kusari.functions.array.axes import *
 from kusari.functions.array.broadcasting import *
 from kusari.functions.array.indexing import *
+from kusari.functions.array.joining import *
+from kusari.functions.array.padding import *
+from kusari.functions.array.repeating import *
+from kusari.functions.array.selection import *
+from kusari.functions.array.sequences import *
 from kusari.functions.array.shapes import *
 from kusari.functions.connection.dense import *
 from kusari.functions.evaluation.scores import *
 from kusari.functions.loss.binary import *
 from kusari.functions.loss.regression import *
+from kusari.functions.math.affine import *
 from kusari.functions.math.arithmetic import *
+from kusari.functions.math.exponential import *
+from kusari.functions.math.extrema import *
 from kusari.functions.math.products import *
 from kusari.functions.math.sums import *
+from kusari.functions.noise.dropping import *
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")

@@ -1,0 +1,161 @@
+"""Adding, removing, moving and reversing axes. Results are views."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from kusari.autograd import Op, Operand, Variable
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.array.shapes import Reshape, reshape
+from kusari.functions.checks import (
+    as_axes,
+    check_axis,
+)
+from kusari.functions.composition import Grads, along
+from kusari.utils.array import Array
+from kusari.utils.type_check import InvalidType
+
+__all__ = [
+    "expand_dims",
+    "flatten",
+    "flip",
+    "fliplr",
+    "flipud",
+    "moveaxis",
+    "rollaxis",
+    "squeeze",
+    "swapaxes",
+]
+
+
+class _Reshaping(Op):
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        return (Reshape(self.inputs[0].shape).on(gy),)
+
+
+class ExpandDims(_Reshaping):
+    def __init__(self, axis: int) -> None:
+        self.axis = int(axis)
+
+    def check(self, x: Array) -> None:
+        if not -x.ndim - 1 <= self.axis <= x.ndim:
+            raise InvalidType(f"An array of shape {x.shape} cannot get a new axis {self.axis}.")
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        (x,) = inputs
+        return (x[along(self.axis % (x.ndim + 1), None)],)
+
+
+class Squeeze(_Reshaping):
+    def __init__(self, axis: Any = None) -> None:
+        self.axis = as_axes(axis)
+
+    def check(self, x: Array) -> None:
+        check_axis(x, *(self.axis or ()))
+        if any(x.shape[axis] != 1 for axis in self.axis or ()):
+            raise ValueError(f"Only axes of length 1 can go, but {self.axis} of {x.shape} differ.")
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (inputs[0].squeeze(self.axis),)
+
+
+class Swapaxes(Op):
+    def __init__(self, axis1: int, axis2: int) -> None:
+        self.axis1, self.axis2 = axis1, axis2
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (inputs[0].swapaxes(self.axis1, self.axis2),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        return (Swapaxes(self.axis1, self.axis2).on(gy),)
+
+
+class Moveaxis(Op):
+    def __init__(self, source: Any, destination: Any) -> None:
+        self.source, self.destination = as_axes(source) or (), as_axes(destination) or ()
+
+    def check(self, x: Array) -> None:
+        check_axis(x, *self.source, *self.destination)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (get_array_module(*inputs).moveaxis(inputs[0], self.source, self.destination),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        return (Moveaxis(self.destination, self.source).on(gy),)
+
+
+class Rollaxis(Op):
+    def __init__(self, axis: int, start: int) -> None:
+        self.axis, self.start = operator.index(axis), operator.index(start)
+
+    def check(self, x: Array) -> None:
+        check_axis(x, self.axis, 0 if self.start == x.ndim else self.start)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (get_array_module(*inputs).rollaxis(inputs[0], self.axis, self.start),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        axis, start = (n + gy.ndim if n < 0 else n for n in (self.axis, self.start))
+        return (Moveaxis(start - (axis < start), axis).on(gy),)
+
+
+class Flip(Op):
+    def __init__(self, axis: int) -> None:
+        self.axis = operator.index(axis)
+
+    def check(self, x: Array) -> None:
+        check_axis(x, self.axis)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (get_array_module(*inputs).flip(inputs[0], self.axis),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        return (Flip(self.axis).on(gy),)
+
+
+def expand_dims(x: Operand, axis: int) -> Variable:
+    """Insert an axis of length 1, which becomes axis `axis` of the result."""
+    return ExpandDims(axis).apply((x,))[0]
+
+
+def squeeze(x: Operand, axis: Any = None) -> Variable:
+    """Remove axes of length 1: the one or several in `axis`, by default all."""
+    return Squeeze(axis).apply((x,))[0]
+
+
+def flatten(x: Operand) -> Variable:
+    """Return all elements, those of the batch axis too, as one vector in C order."""
+    return reshape(x, (x.size,))
+
+
+def swapaxes(x: Operand, axis1: int, axis2: int) -> Variable:
+    """Exchange two axes."""
+    return Swapaxes(axis1, axis2).apply((x,))[0]
+
+
+def moveaxis(x: Operand, source: Any, destination: Any) -> Variable:
+    """Move one axis, or a tuple of them, to new positions. The others keep their order."""
+    return Moveaxis(source, destination).apply((x,))[0]
+
+
+def rollaxis(x: Operand, axis: int, start: int = 0) -> Variable:
+    """Move `axis` so that it stands just before what is now axis `start`."""
+    return Rollaxis(axis, start).apply((x,))[0]
+
+
+def flip(x: Operand, axis: int) -> Variable:
+    """Reverse the order of the elements along `axis`."""
+    return Flip(axis).apply((x,))[0]
+
+
+def fliplr(a: Operand) -> Variable:
+    """Reverse axis 1."""
+    return flip(a, 1)
+
+
+def flipud(a: Operand) -> Variable:
+    """Reverse axis 0."""
+    return flip(a, 0)

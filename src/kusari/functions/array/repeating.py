@@ -1,0 +1,94 @@
+"""Copies of an array, or of each of its elements, side by side."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.array.broadcasting import SumTo
+from kusari.functions.array.indexing import GetItemGrad
+from kusari.functions.array.shapes import Reshape
+from kusari.functions.checks import (
+    check_axis,
+)
+from kusari.functions.composition import Grads, along, widened
+from kusari.functions.math.sums import Sum
+from kusari.functions.precision import cast_like
+from kusari.utils.array import Array
+
+__all__ = ["repeat", "tile"]
+
+
+def _counts(name: str, value: Any) -> tuple[int, ...]:
+    try:
+        counts = tuple(map(operator.index, value if np.ndim(value) else (value,)))
+    except TypeError:
+        raise TypeError(f"{name} must be an integer or a tuple of them, not {value!r}.") from None
+    if any(count < 0 for count in counts):
+        raise ValueError(f"{name} must not be negative, but is {value}.")
+    return counts
+
+
+class Tile(Op):
+    def __init__(self, reps: Any) -> None:
+        self.reps = _counts("reps", reps)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (get_array_module(*inputs).tile(inputs[0], self.reps),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        shape = self.inputs[0].shape
+        pairs = list(itertools.zip_longest(self.reps[::-1], shape[::-1], fillvalue=1))[::-1]
+        copies = Reshape([n for pair in pairs for n in pair]).on(gy)
+        return (SumTo([n for pair in pairs for n in (1, pair[1])]).on(copies).reshape(shape),)
+
+
+class Repeat(Op):
+    def __init__(self, repeats: Any, axis: int | None = None) -> None:
+        self.repeats = _counts("repeats", repeats)
+        self.axis = None if axis is None else operator.index(axis)
+
+    def check(self, x: Array) -> None:
+        length = x.size
+        if self.axis is not None and x.ndim:
+            check_axis(x, self.axis)
+            length = x.shape[self.axis]
+        if len(self.repeats) not in (1, length):
+            raise ValueError(f"repeats has {len(self.repeats)} entries for {length} elements.")
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        repeats = self.repeats[0] if len(self.repeats) == 1 else list(self.repeats)
+        return (inputs[0].repeat(repeats, self.axis),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        original = self.inputs[0].shape
+        shape = original if self.axis is not None and original else (math.prod(original),)
+        axis = (self.axis or 0) % len(shape)
+        if len(self.repeats) == 1:
+            copies = gy.reshape((*shape[: axis + 1], *self.repeats, *shape[axis + 1 :]))
+            return (Sum(axis + 1).on(copies).reshape(original),)
+        read = np.arange(shape[axis]).repeat(self.repeats)
+        gx = GetItemGrad(along(axis, read), shape).on(widened(gy))
+        return (cast_like(gx, gy).reshape(original),)
+
+
+def tile(x: Operand, reps: int | Sequence[int]) -> Variable:
+    """Lay copies of `x` side by side, `reps` of them along each of the last axes."""
+    return Tile(reps).apply((x,))[0]
+
+
+def repeat(x: Operand, repeats: int | Sequence[int], axis: int | None = None) -> Variable:
+    """Repeat each element along `axis`, or of the flattened `x`, by one count or by its own.
+
+    >>> repeat(np.array([1.0, 2.0]), (2, 1))
+    variable([1., 1., 2.])
+    """
+    return Repeat(repeats, axis).apply((x,))[0]

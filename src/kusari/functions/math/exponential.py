@@ -1,0 +1,182 @@
+"""Exponentials, logarithms and roots."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.composition import Grads, widened
+from kusari.functions.elementwise import Elementwise
+from kusari.functions.math.arithmetic import Div, times
+from kusari.functions.math.sums import Reduction, Sum
+from kusari.functions.precision import cast_like
+from kusari.kernels import elementwise
+from kusari.kernels.dispatch import in_float32
+from kusari.kernels.reduction import scaled_sum
+from kusari.utils import force_array
+from kusari.utils.array import Array
+
+__all__ = ["exp", "expm1", "log", "log1p", "log2", "log10", "logsumexp", "rsqrt", "sqrt", "square"]
+
+
+class Ufunc(Elementwise):
+    """An operation that the array module has under the class's name in lower case."""
+
+    retains: Any = "x"
+    fresh_grads = True
+    _ufunc: str
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("kusari."):
+            cls._ufunc = cls.__name__.lower()
+
+    def kernel(self, x: Array) -> Array:
+        return getattr(get_array_module(x), self._ufunc)(x)
+
+
+class Exp(Ufunc):
+    retains = "y"
+
+    def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
+        return (times(gy, y),)
+
+
+class Expm1(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (times(gy, Exp().on(x)),)
+
+
+class Log(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (Div().on(gy, x),)
+
+
+class Log2(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy / x / math.log(2),)
+
+
+class Log10(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy / x / math.log(10),)
+
+
+class Log1p(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy / (1 + x),)
+
+
+class Sqrt(Ufunc):
+    retains = "y"
+
+    def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
+        return (gy / (2 * y),)
+
+
+class Rsqrt(Ufunc):
+    retains = "y"
+
+    def kernel(self, x: Array) -> Array:
+        return 1 / get_array_module(x).sqrt(x)
+
+    def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
+        return (gy * -0.5 * y * y * y,)
+
+
+class Square(Ufunc):
+    def kernel(self, x: Array) -> Array:
+        return elementwise.multiply(x, x)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (times(gy, x) * 2,)
+
+
+def _peak(x: Array, axes: tuple[int, ...]) -> Array:
+    """Return what to subtract from `x` so that its exponentials cannot overflow."""
+    if not x.size:
+        return x.sum(axes, keepdims=True)
+    xp, peak = get_array_module(x), x.max(axes, keepdims=True)
+    return xp.where(xp.isfinite(peak), peak, 0)
+
+
+@in_float32
+def _logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
+    xp, peak = get_array_module(x), _peak(x, axes)
+    with np.errstate(divide="ignore", over="ignore"):  # the results are rightly infinite
+        return xp.log(scaled_sum(xp.asarray(xp.exp(x - peak)), axes, 1.0)) + peak
+
+
+class LogSumExp(Reduction):
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0,)
+        axes = self.axes(inputs[0].shape)
+        return (_logsumexp(inputs[0], axes).squeeze(axes),)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        # Not exp(x - y): at large x the rounding of y would swamp the difference.
+        axes, wide = self.axes(x.shape), widened(x)
+        weights = Exp().on(wide - _peak(as_array(wide), axes))
+        total = Sum(axes, keepdims=True).on(weights)
+        share = widened(gy).reshape(total.shape) / (total + force_array(as_array(total) == 0))
+        return (cast_like(weights * share, x),)
+
+
+def exp(x: Operand) -> Variable:
+    """Return ``e ** x``."""
+    return Exp().apply((x,))[0]
+
+
+def expm1(x: Operand) -> Variable:
+    """Return ``exp(x) - 1``, without losing digits when `x` is near zero."""
+    return Expm1().apply((x,))[0]
+
+
+def log(x: Operand) -> Variable:
+    """Return the natural logarithm."""
+    return Log().apply((x,))[0]
+
+
+def log2(x: Operand) -> Variable:
+    """Return the logarithm to base 2."""
+    return Log2().apply((x,))[0]
+
+
+def log10(x: Operand) -> Variable:
+    """Return the logarithm to base 10."""
+    return Log10().apply((x,))[0]
+
+
+def log1p(x: Operand) -> Variable:
+    """Return ``log(1 + x)``, without losing digits when `x` is near zero."""
+    return Log1p().apply((x,))[0]
+
+
+def sqrt(x: Operand) -> Variable:
+    """Return the square root."""
+    return Sqrt().apply((x,))[0]
+
+
+def rsqrt(x: Operand) -> Variable:
+    """Return ``1 / sqrt(x)``."""
+    return Rsqrt().apply((x,))[0]
+
+
+def square(x: Operand) -> Variable:
+    """Return ``x * x``."""
+    return Square().apply((x,))[0]
+
+
+def logsumexp(x: Operand, axis: Any = None) -> Variable:
+    """Return ``log(sum(exp(x)))`` over `axis`, without overflow.
+
+    >>> logsumexp(np.array([1000.0, -np.inf]))
+    variable(1000.)
+    """
+    return LogSumExp(axis).apply((x,))[0]

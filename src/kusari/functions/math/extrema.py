@@ -1,0 +1,163 @@
+"""The largest and smallest elements, and bounds."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable, as_array, as_variable
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.array.indexing import get_item
+from kusari.functions.array.selection import Choice, Masked
+from kusari.functions.checks import (
+    check_axis,
+    check_floats,
+)
+from kusari.functions.composition import Grads
+from kusari.functions.elementwise import Elementwise
+from kusari.functions.math.sums import Reduction
+from kusari.utils.array import Array
+
+__all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
+
+
+class Max(Reduction):
+    method = "max"
+    fresh_grads = True
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = self._output_indexes_to_retain = (0,)
+        (x,) = inputs
+        return (getattr(x, self.method)(self.axes(x.shape), keepdims=self.keepdims),)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any, y: Any) -> Grads:
+        shape = self.kept_shape(x.shape)
+        return (Masked(as_array(x) == as_array(y).reshape(shape)).on(gy.reshape(shape)),)
+
+
+class Min(Max):
+    method = "min"
+
+
+class ArgMax(Op):
+    method = "argmax"
+
+    def __init__(self, axis: int | None = None) -> None:
+        self.axis = None if axis is None else operator.index(axis)
+
+    def check(self, x: Array) -> None:
+        if self.axis is not None:
+            check_axis(x, self.axis)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (getattr(inputs[0], self.method)(self.axis).astype(np.int32),)
+
+
+class ArgMin(ArgMax):
+    method = "argmin"
+
+
+class Maximum(Choice):
+    def check(self, a: Array, b: Array) -> None:
+        check_floats(a)
+        super().check(a, b)
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        self.condition = a >= b
+        return get_array_module(a).maximum(a, b)
+
+
+class Minimum(Maximum):
+    def kernel(self, a: Array, b: Array) -> Array:
+        self.condition = a <= b
+        return get_array_module(a).minimum(a, b)
+
+
+class Clip(Elementwise):
+    retains = "x"
+    fresh_grads = True
+
+    def __init__(self, x_min: float | None, x_max: float | None) -> None:
+        self.x_min, self.x_max = x_min, x_max
+        self._low = -math.inf if x_min is None else float(x_min)
+        self._high = math.inf if x_max is None else float(x_max)
+        if (x_min is None and x_max is None) or not self._low < self._high:
+            raise ValueError(f"clip needs a bound, and x_min < x_max, not {x_min} and {x_max}.")
+
+    def kernel(self, x: Array) -> Array:
+        return x.clip(self._low, self._high)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        x = as_array(x)
+        return (Masked((self._low <= x) & (x <= self._high)).on(gy),)
+
+
+def take_along(x: Operand, positions: Array, axis: int) -> Variable:
+    """Like ``numpy.take_along_axis``."""
+    index = list(get_array_module(x).ix_(*map(get_array_module(x).arange, positions.shape)))
+    index[axis] = positions
+    return get_item(x, tuple(index))
+
+
+def max(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+    """Return the largest element over `axis`. Each of several equal ones gets the gradient."""
+    return Max(axis, keepdims).apply((x,))[0]
+
+
+def min(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+    """Return the smallest element over `axis`. Each of several equal ones gets the gradient."""
+    return Min(axis, keepdims).apply((x,))[0]
+
+
+def argmax(x: Operand, axis: int | None = None) -> Variable:
+    """Return the first int32 position of the largest element, along `axis` or among all."""
+    return ArgMax(axis).apply((x,))[0]
+
+
+def argmin(x: Operand, axis: int | None = None) -> Variable:
+    """Return the first int32 position of the smallest element, along `axis` or among all."""
+    return ArgMin(axis).apply((x,))[0]
+
+
+def maximum(x1: Operand, x2: Operand) -> Variable:
+    """Return the larger of each pair. In a tie `x1` gets the gradient."""
+    return Maximum().apply((x1, x2))[0]
+
+
+def minimum(x1: Operand, x2: Operand) -> Variable:
+    """Return the smaller of each pair. In a tie `x1` gets the gradient."""
+    return Minimum().apply((x1, x2))[0]
+
+
+def clip(x: Operand, x_min: float | None, x_max: float | None) -> Variable:
+    """Limit `x` to an interval, open at a bound that is None. The bounds pass the gradient."""
+    return Clip(x_min, x_max).apply((x,))[0]
+
+
+def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Variable, Variable]:
+    """Return the `k` largest elements along `axis`, largest first, and their int32 positions.
+
+    Equal elements keep their order, and NaN counts as larger than any number.
+
+    Args:
+        largest: If false, return the smallest, smallest first.
+
+    >>> topk(np.array([3.0, 9.0, 4.0]), 2)
+    (variable([9., 4.]), variable([1, 2]))
+    """
+    check_axis(x, axis)
+    length, xp = x.shape[axis], get_array_module(x)
+    if not 0 <= operator.index(k) <= length:
+        raise ValueError(f"k is {k}, but axis {axis} of shape {x.shape} has {length} elements.")
+    rows = as_array(x).swapaxes(axis, -1)
+    if largest:  # reversed twice, so that ties keep their order
+        order = length - 1 - xp.argsort(rows[..., ::-1], kind="stable")[..., ::-1][..., :k]
+    else:
+        order = xp.argsort(rows, kind="stable")[..., :k]
+    positions = order.astype(np.int32).swapaxes(axis, -1)
+    return take_along(x, positions, axis), as_variable(positions)
