@@ -3,6 +3,9 @@ import pytest
 
 import kusari
 
+# Importing these files would turn `import chainer` on in the test process.
+collect_ignore = ["src/kusari/compat/site"]
+
 
 @pytest.fixture
 def rng():

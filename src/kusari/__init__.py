@@ -55,6 +55,11 @@ _LATE = {
     "get_current_reporter": "reporter",
     "report": "reporter",
     "report_scope": "reporter",
+    "print_runtime_info": "runtime_info",
+    "should_use_cudnn": "backends.cuda",
+    "should_use_cudnn_tensor_core": "backends.cuda",
+    "static_code": "static",
+    "static_graph": "static",
 }
 
 __all__ = [

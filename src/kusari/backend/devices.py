@@ -84,6 +84,11 @@ class CpuDevice(Device):
     def xp(self) -> Any:
         return np
 
+    @classmethod
+    def from_array(cls, array: Array) -> Self | None:
+        """Return the device if `array` is NumPy's, and otherwise None."""
+        return cls() if isinstance(array, np.ndarray) else None
+
     def send_array(self, array: Array) -> Array:
         return array.get() if is_gpu_array(array) else np.asanyarray(array)
 
@@ -100,6 +105,11 @@ class GpuDevice(Device):
     @classmethod
     def from_device_id(cls, device_id: int) -> Self:
         return cls(require_cupy().cuda.Device(device_id))
+
+    @classmethod
+    def from_array(cls, array: Array) -> Self | None:
+        """Return the device of a CuPy array, and None for anything else."""
+        return cls(array.device) if is_gpu_array(array) else None
 
     @property
     def name(self) -> str:

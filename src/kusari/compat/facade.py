@@ -1,0 +1,166 @@
+"""Modules under Chainer's names that hand out Kusari's own objects."""
+
+from __future__ import annotations
+
+import importlib
+import pkgutil
+import sys
+from collections.abc import Iterator, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from kusari.compat.paths import ALIASES, LEFT_OUT, PLACES
+from kusari.utils.absent import absent
+
+_MISSING: Any = object()
+_HIDDEN_BY_A_FUNCTION = ("chainer.dataset.tabular.from_data", "chainer.utils.experimental")
+_originals: dict[tuple[str, str], Any] = {}  # what assignments have replaced
+
+
+def _places(path: str) -> Iterator[ModuleType]:
+    for place in PLACES[path]:
+        try:
+            yield importlib.import_module(place)
+        except ModuleNotFoundError as error:
+            if not f"{place}.".startswith(f"{error.name}."):
+                raise
+
+
+def _definitions(package: ModuleType, name: str, path: str) -> Iterator[tuple[ModuleType, Any]]:
+    """Yield what the modules inside `package` define as `name`, those most like `path` first."""
+    found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    words = set(path.split("."))
+    for inner in sorted((m.name for m in found), key=lambda m: -len(words & {*m.split(".")})):
+        module = importlib.import_module(inner)
+        value = vars(module).get(name, _MISSING)
+        if getattr(value, "__module__", None) == inner:
+            yield module, value
+
+
+def _find(path: str, name: str) -> tuple[ModuleType | None, Any]:
+    """Return the module of Kusari that has what Chainer calls ``path.name``, and that object."""
+    for place in _places(path):
+        value = getattr(place, name, _MISSING)
+        if value is not _MISSING:
+            return place, value
+    for place in _places(path):
+        if hasattr(place, "__path__") and place.__name__ != "kusari":
+            for definition in _definitions(place, name, path):
+                return definition
+    return None, _MISSING
+
+
+def _left_out(path: str, name: str) -> Any:
+    for prefix, why in LEFT_OUT.items():
+        if f"{path}.{name}.".startswith(f"{prefix}."):
+            return absent(f"{path}.{name}", why)
+    return _MISSING
+
+
+class Facade(ModuleType):
+    """One of Chainer's modules. It looks names up in Kusari as they are first used.
+
+    Assigning to it also assigns in Kusari, so that switches and patches take effect there.
+    """
+
+    def __getattr__(self, name: str) -> Any:
+        path = self.__name__
+        if name == "__all__":
+            return _public_names(path)
+        if name == "__version__" and path in ("chainer", "chainer._version", "chainermn"):
+            return "7.8.1"
+        child = f"{path}.{name}"
+        if child in ALIASES or (child in PLACES and child not in _HIDDEN_BY_A_FUNCTION):
+            value = importlib.import_module(ALIASES.get(child, child))
+        else:
+            value = _MISSING if name.startswith("__") else _find(path, name)[1]
+        if value is _MISSING and not name.startswith("__"):
+            value = _left_out(path, name)
+        if value is _MISSING:
+            raise AttributeError(
+                f"module {path!r} has no attribute {name!r} (in Kusari)", name=name, obj=self
+            )
+        if not isinstance(value, int | float | str | None):  # switches are read afresh
+            vars(self)[name] = value
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        path = self.__name__
+        if isinstance(value, Facade) and f"{path}.{name}" in _HIDDEN_BY_A_FUNCTION:
+            return  # the import system is binding a submodule
+        if name.startswith("__") or isinstance(value, Facade):
+            return super().__setattr__(name, value)
+        place, old = _find(path, name)
+        if place is None:
+            return super().__setattr__(name, value)
+        _originals.setdefault((path, name), old)
+        vars(self).pop(name, None)
+        for module in {place, *_users(path, name, old)}:
+            setattr(module, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        """Undo the assignments to `name`, which is how ``mock.patch`` may end."""
+        key = self.__name__, name
+        if key in _originals:
+            setattr(self, name, _originals[key])
+            del _originals[key]
+        else:
+            super().__delattr__(name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*vars(self), *_public_names(self.__name__)})
+
+
+def _children(path: str) -> list[str]:
+    return [name for parent, _, name in (p.rpartition(".") for p in PLACES) if parent == path]
+
+
+def _public_names(path: str) -> list[str]:
+    names = {*_children(path)}
+    names.update(name for place in _places(path) for name in getattr(place, "__all__", ()))
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def _users(path: str, name: str, old: Any) -> list[ModuleType]:
+    """List the modules of Kusari that a patch of ``path.name`` must also reach.
+
+    Chainer's code calls a function through the module that defines it, never through a package.
+    So a patch there reaches the library's own callers, and a patch on a package does not.
+    """
+    if _children(path) or not callable(old):
+        return []
+    return [
+        module
+        for key, module in list(sys.modules.items())
+        if key.startswith("kusari.") and module is not None and vars(module).get(name) is old
+    ]
+
+
+class _Importer:
+    """Makes the submodules of the facade packages."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
+        parent = sys.modules.get(name.rpartition(".")[0])
+        if isinstance(parent, Facade) and (name in PLACES or name in ALIASES):
+            return ModuleSpec(name, cls, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    @staticmethod
+    def create_module(spec: ModuleSpec) -> ModuleType:
+        return Facade(spec.name)
+
+    @staticmethod
+    def exec_module(module: ModuleType) -> None:
+        if module.__name__ in ALIASES:
+            sys.modules[module.__name__] = importlib.import_module(ALIASES[module.__name__])
+
+
+def become(name: str) -> None:
+    """Turn the top-level module `name`, which is being imported, into a facade package."""
+    if _Importer not in sys.meta_path:
+        sys.meta_path.insert(0, _Importer)
+    module = sys.modules[name]
+    module.__path__ = []
+    module.__class__ = Facade

@@ -1,0 +1,173 @@
+"""Each of Chainer's modules, and the places in Kusari where its names are looked up.
+
+A row reads ``path -> places: submodules``. The submodules look where their parent does, unless
+they have a row of their own. A name that no place exports is sought in the modules inside the
+places, which is how node classes and update rules are found. "." is ``kusari`` itself.
+"""
+
+from __future__ import annotations
+
+_TABLE = """
+chainer -> . compat.internals: _version
+chainer._backend -> backend:
+chainer._runtime_info -> runtime_info:
+chainer.backend -> backend compat.internals:
+chainer.backends -> backends:
+chainer.backends._chainerx -> backend:
+chainer.backends._cpu -> backend:
+chainer.backends.cuda -> backends.cuda:
+chainer.backends.intel64 -> backends.intel64:
+chainer.computational_graph -> computational_graph:
+chainer.configuration -> configuration:
+chainer.dataset -> dataset compat.internals: convert dataset_mixin download iterator
+chainer.dataset.tabular -> dataset.tabular dataset: _asmode _concat _join _slice _transform
+    _with_converter delegate_dataset from_data tabular_dataset
+chainer.datasets -> datasets: _mnist_helper cifar concatenated_dataset dict_dataset fashion_mnist
+    image_dataset kuzushiji_mnist mnist pickle_dataset ptb sub_dataset svhn text_dataset
+    transform_dataset tuple_dataset
+chainer.device_resident -> device_resident:
+chainer.distribution -> distributions:
+chainer.distributions -> distributions: bernoulli beta categorical cauchy chisquare dirichlet
+    exponential gamma geometric gumbel independent laplace log_normal multivariate_normal normal
+    one_hot_categorical pareto poisson uniform utils
+chainer.exporters -> : caffe
+chainer.function -> autograd configuration:
+chainer.function_hook -> autograd:
+chainer.function_hooks -> function_hooks: cuda_profile cupy_memory_profile debug_print timer
+chainer.function_node -> autograd:
+chainer.functions -> functions:
+chainer.functions.activation -> functions compat.internals: clipped_relu crelu elu hard_sigmoid
+    leaky_relu log_softmax maxout prelu relu rrelu selu sigmoid softmax softplus swish tanh
+chainer.functions.array -> functions: as_strided broadcast cast concat copy depth2space diagonal
+    dstack expand_dims flatten flip fliplr flipud get_item hstack im2col moveaxis pad pad_sequence
+    permutate repeat reshape resize_images rollaxis scatter_add select_item separate space2depth
+    spatial_transformer_grid spatial_transformer_sampler split_axis squeeze stack swapaxes tile
+    transpose transpose_sequence vstack where
+chainer.functions.connection -> functions compat.internals: bilinear convolution_2d convolution_nd
+    deconvolution_2d deconvolution_nd deformable_convolution_2d_sampler depthwise_convolution_2d
+    dilated_convolution_2d embed_id linear local_convolution_2d shift
+    n_step_gru n_step_lstm n_step_rnn
+chainer.functions.evaluation -> functions: accuracy binary_accuracy classification_summary r2_score
+chainer.functions.loss -> functions: absolute_error black_out contrastive crf1d cross_covariance ctc
+    decov discriminative_loss hinge huber_loss mean_absolute_error mean_squared_error
+    negative_sampling sigmoid_cross_entropy softmax_cross_entropy squared_error triplet vae
+chainer.functions.math -> functions compat.internals: arctanh average basic_math
+    batch_l2_norm_squared bias ceil cholesky clip cumprod cumsum det digamma einsum erf erfc erfcinv
+    erfcx erfinv exponential exponential_m1 fft fix floor fmod hyperbolic identity inv lgamma
+    linear_interpolate log_ndtr logarithm_1p logsumexp matmul maximum minimum minmax ndtr ndtri
+    polygamma prod scale sign sparse_matmul sqrt square sum tensordot trigonometric zeta
+chainer.functions.noise -> functions: dropout gaussian gumbel_softmax simplified_dropconnect zoneout
+chainer.functions.normalization -> functions: batch_normalization batch_renormalization
+    decorrelated_batch_normalization group_normalization l2_normalization layer_normalization
+    local_response_normalization
+chainer.functions.pooling -> functions compat.internals: average_pooling_2d average_pooling_nd
+    max_pooling_2d max_pooling_nd pooling_2d pooling_nd roi_average_align_2d roi_average_pooling_2d
+    roi_max_align_2d roi_max_pooling_2d roi_pooling_2d spatial_pyramid_pooling_2d unpooling_2d
+    unpooling_nd upsampling_2d
+chainer.functions.rnn -> functions compat.internals: lstm n_step_gru n_step_lstm n_step_rnn slstm
+    tree_lstm
+chainer.functions.theano -> : theano_function
+chainer.functions.util -> functions: forget
+chainer.gradient_check -> gradient_check:
+chainer.graph_optimizations -> static: static_graph static_graph_utilities
+chainer.initializer -> initializers:
+chainer.initializers -> initializers: constant normal orthogonal sampling uniform
+chainer.iterators -> iterators compat.internals: _statemachine dali_iterator multiprocess_iterator
+    multithread_iterator order_samplers serial_iterator
+chainer.link -> links.link links.chain:
+chainer.link_hook -> links.link_hook compat.internals:
+chainer.link_hooks -> link_hooks: spectral_normalization timer weight_standardization
+chainer.links -> links models:
+chainer.links.activation -> links: maxout prelu simplified_dropconnect swish
+chainer.links.caffe -> : caffe_function protobuf3
+chainer.links.connection -> links compat.internals: bias bilinear convolution_2d convolution_nd
+    deconvolution_2d deconvolution_nd deformable_convolution_2d depthwise_convolution_2d
+    dilated_convolution_2d embed_id highway inception inceptionbn linear local_convolution_2d
+    mlp_convolution_2d parameter scale
+    gru lstm mgu n_step_gru n_step_lstm n_step_rnn peephole tree_lstm zoneoutlstm
+chainer.links.loss -> links: black_out crf1d hierarchical_softmax negative_sampling
+chainer.links.model -> links models: classifier vision
+chainer.links.model.vision.googlenet -> models.googlenet models:
+chainer.links.model.vision.resnet -> models.resnet models:
+chainer.links.model.vision.vgg -> models.vgg models:
+chainer.links.normalization -> links: batch_normalization batch_renormalization
+    decorrelated_batch_normalization group_normalization layer_normalization
+chainer.links.rnn -> links: gru lstm mgu n_step_gru n_step_lstm n_step_rnn peephole tree_lstm
+    zoneoutlstm
+chainer.links.theano -> : theano_function
+chainer.memory_layouts -> compat.internals:
+chainer.optimizer -> optimizers optimizer_hooks:
+chainer.optimizer_hooks -> optimizer_hooks: gradient_clipping gradient_hard_clipping gradient_lars
+    gradient_noise lasso weight_decay
+chainer.optimizers -> optimizers: ada_delta ada_grad adam corrected_momentum_sgd momentum_sgd msvag
+    nesterov_ag rmsprop rmsprop_graves sgd smorms3
+chainer.reporter -> reporter:
+chainer.sequential -> links.sequential:
+chainer.serializer -> serializers:
+chainer.serializers -> serializers: hdf5 npz
+chainer.testing -> testing: array distribution_test function_link helper matrix parameterized random
+    serializer training unary_math_function_test
+chainer.testing.attr -> testing.attr:
+chainer.testing.backend -> testing.backend:
+chainer.testing.condition -> testing.condition:
+chainer.training -> training: _updater extension trainer trigger updater util
+chainer.training.extensions -> training.extensions training compat.internals: _snapshot
+    computational_graph evaluator exponential_shift fail_on_nonnumber inverse_shift linear_shift
+    log_report micro_average multistep_shift parameter_statistics plot_report polynomial_shift
+    print_report progress_bar step_shift util value_observation variable_statistics_plot
+    variable_unchain warmup_shift
+chainer.training.extensions.snapshot_writers -> training.extensions.snapshot_writers training:
+chainer.training.triggers -> training.triggers training: early_stopping_trigger interval_trigger
+    manual_schedule_trigger minmax_value_trigger once_trigger time_trigger
+chainer.training.updaters -> training.updaters training: multiprocess_parallel_updater
+    parallel_updater standard_updater
+chainer.types -> compat.internals:
+chainer.utils -> utils compat.internals: _collections array cache conv conv_nd experimental
+    imgproc nondeterministic sparse walker_alias
+chainer.utils.argument -> utils.argument:
+chainer.utils.type_check -> utils.type_check:
+chainer.variable -> autograd compat.internals:
+chainer.warnings -> compat.internals:
+chainerx -> compat.chainerx: testing
+chainermn -> : communicators datasets extensions functions global_except_hook iterators links nccl
+    optimizers
+chainermn.communicators -> : _communication_utility _memory_utility mpi_communicator_base
+chainermn.functions -> : batch_normalization
+onnx_chainer -> : context onnx_helper replace_func testing
+onnx_chainer.testing -> : input_generator
+"""
+
+ALIASES = {
+    "chainer.cuda": "chainer.backends.cuda",
+    "chainer.backend.cuda": "chainer.backends.cuda",
+    "chainer.backend.intel64": "chainer.backends.intel64",
+    "chainer.utils.collections_abc": "collections.abc",
+}
+"""Modules that are other modules."""
+
+_CAFFE = "Kusari has no Caffe support. Convert the model with Chainer once, and load its npz file."
+_THEANO = "Kusari has no Theano support. Write the operation as a FunctionNode."
+LEFT_OUT = {
+    "chainer.exporters": _CAFFE,
+    "chainer.links.caffe": _CAFFE,
+    "chainer.functions.theano": _THEANO,
+    "chainer.links.theano": _THEANO,
+    "chainer.links.TheanoFunction": _THEANO,
+    "chainerx": "Kusari has no ChainerX. Use NumPy or CuPy arrays.",
+    "chainermn": "Kusari has no multi-node training yet.",
+    "onnx_chainer": "Kusari has no ONNX export yet.",
+}
+"""Whatever stands at or below these paths imports, and gives this reason when it is used."""
+
+
+def _parse(table: str) -> dict[str, list[str]]:
+    places = {}
+    for row in table.strip().replace("\n    ", " ").splitlines():
+        head, submodules = row.split(":")
+        path, _, *targets = head.split()
+        for name in path, *(f"{path}.{submodule}" for submodule in submodules.split()):
+            places[name] = [f"kusari.{target}".rstrip(".") for target in targets]
+    return places
+
+
+PLACES = _parse(_TABLE)

@@ -1,0 +1,3 @@
+"""``import chainermn`` under Kusari."""
+
+__import__("kusari.compat.facade").compat.facade.become(__name__)

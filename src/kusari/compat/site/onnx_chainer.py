@@ -1,0 +1,3 @@
+"""``import onnx_chainer`` under Kusari."""
+
+__import__("kusari.compat.facade").compat.facade.become(__name__)

@@ -1,0 +1,74 @@
+"""What this installation consists of, for bug reports."""
+
+from __future__ import annotations
+
+import importlib.util
+import platform
+import sys
+from typing import TextIO
+
+import numpy as np
+
+import kusari
+from kusari.kernels import native
+
+__all__ = ["print_runtime_info"]
+
+EXTRAS = {
+    "compat": ("filelock", "setuptools", "six"),
+    "demo": ("matplotlib", "sklearn"),
+    "hdf5": ("h5py",),
+    "image": ("PIL",),
+    "plot": ("matplotlib",),
+    "safetensors": ("safetensors",),
+    "scipy": ("scipy",),
+    "tensorboard": ("tensorboard",),
+}
+"""The modules that each extra brings."""
+
+
+def _kernels() -> str:
+    if native.module is not None:
+        return f"native, {native.instruction_set} (of {', '.join(native.instruction_sets())})"
+    try:
+        native.instruction_sets()
+    except ImportError as error:
+        return f"NumPy only; the native ones did not load ({error})"
+    return "NumPy only, since KUSARI_ISA is none"
+
+
+def _gpus() -> dict[str, str]:
+    if importlib.util.find_spec("cupy") is None:
+        return {"CuPy": "not installed (the extras are cuda12 and cuda13)"}
+    try:
+        cupy = importlib.import_module("cupy")
+        facts = {"CuPy": cupy.__version__}
+        for index in range(cupy.cuda.runtime.getDeviceCount()):
+            gpu = cupy.cuda.runtime.getDeviceProperties(index)
+            facts[f"@cupy:{index}"] = f"{gpu['name'].decode()}, {gpu['totalGlobalMem'] >> 30} GiB"
+    except Exception as error:  # a report must survive a broken driver, however it fails
+        return {"CuPy": f"installed, but not usable ({error})"}
+    return facts
+
+
+def _extras() -> dict[str, str]:
+    present = [name for name in EXTRAS if all(map(importlib.util.find_spec, EXTRAS[name]))]
+    missing = [name for name in EXTRAS if name not in present]
+    return {"Extras": ", ".join(present) or "none", "Missing extras": ", ".join(missing) or "none"}
+
+
+def print_runtime_info(out: TextIO | None = None) -> None:
+    """Print the versions, the kernels and threads in use, the devices and the extras."""
+    facts = {
+        "Kusari": kusari.__version__,
+        "Python": f"{platform.python_version()} ({sys.executable})",
+        "Platform": platform.platform(),
+        "NumPy": np.__version__,
+        "Kernels": _kernels(),
+        "Threads": native.get_num_threads(),
+        "@numpy": f"CPU, {platform.machine()}",
+        **_gpus(),
+        **_extras(),
+    }
+    for name, value in facts.items():
+        print(f"{name + ':':16}{value}", file=out or sys.stdout)
