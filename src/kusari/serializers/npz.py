@@ -1,0 +1,139 @@
+"""NumPy's npz format: a zip archive with one ``.npy`` member for each entry."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import pickletools
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from kusari.serializers.base import check_serializable
+from kusari.serializers.entries import (
+    Stored,
+    TableDeserializer,
+    entries_of,
+    is_none,
+    name_of,
+    on_host,
+    reading,
+)
+from kusari.utils.files import PathLike, replacing
+
+# The pickle of `numpy.asarray(None)`. NumPy 2's own names a module that NumPy 1 lacks.
+_PICKLED_NONE = (
+    b"\x80\x03cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85C\x01b\x87R"
+    b"(K\x01)cnumpy\ndtype\nX\x02\x00\x00\x00O8\x89\x88\x87R"
+    b"(K\x03X\x01\x00\x00\x00|NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK?tb\x89]Natb."
+)
+_NONE_ENDING = ["EMPTY_LIST", "NONE", "APPEND", "TUPLE", "BUILD", "STOP"]
+
+
+def _is_pickled_none(data: bytes) -> bool:
+    """Recognise a pickled array that holds only None by its opcodes, without running them."""
+    names = [op.name for op, _, _ in pickletools.genops(data)]
+    return [name for name in names if name not in ("BINPUT", "MEMOIZE")][-6:] == _NONE_ENDING
+
+
+def _write(stream: Any, entries: dict[str, Stored], compression: bool) -> None:
+    method = zipfile.ZIP_DEFLATED if compression else zipfile.ZIP_STORED
+    with zipfile.ZipFile(stream, "w", method) as archive:
+        for name, array in entries.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                if is_none(array):
+                    npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
+                    member.write(_PICKLED_NONE)
+                else:
+                    npy.write_array(member, array)
+
+
+def save_npz(file: PathLike | IO[bytes], obj: Any, compression: bool = True) -> None:
+    """Save an object that has ``serialize``, or a dict of arrays.
+
+    A file given by name gets no extension added, and is replaced whole or not at all.
+    """
+    entries = entries_of(obj)
+    if hasattr(file, "write"):
+        _write(file, entries, compression)
+    else:
+        with replacing(file) as scratch, open(scratch, "wb") as stream:
+            _write(stream, entries, compression)
+
+
+class NpzDeserializer(TableDeserializer):
+    """Reads from what ``numpy.load`` returns, or from a dict. See `load_npz` for the options."""
+
+    def __init__(
+        self, npz: Any, path: str = "", strict: bool = True, ignore_names: Any = None
+    ) -> None:
+        self._archive = npz.zip if isinstance(npz, np.lib.npyio.NpzFile) else None
+        source = "the dict" if self._archive is None else name_of(self._archive.filename)
+        super().__init__(source, path, strict, ignore_names)
+        self.npz = npz
+        self._members = set(self._archive.namelist()) if self._archive else set()
+
+    def _keys(self) -> list[str]:
+        return list(self.npz)
+
+    def _has(self, name: str) -> bool:
+        return f"{name}.npy" in self._members if self._archive else name in self.npz
+
+    def _read(self, name: str) -> Stored | None:
+        if self._archive is None:
+            stored = on_host(self.npz[name]).copy()
+            return None if is_none(stored) else stored
+        entry = f"entry {name!r} of {self._source}"
+        with reading(entry, "npz"):
+            data = self._archive.read(f"{name}.npy")  # all of it, so that its checksum is checked
+            stream = io.BytesIO(data)
+            is_short = npy.read_magic(stream) == (1, 0)
+            header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+            shape, _, dtype = header(stream)
+            if dtype.hasobject and shape == () and _is_pickled_none(data[stream.tell() :]):
+                return None
+            if self.npz.allow_pickle or not dtype.hasobject:
+                stream.seek(0)
+                return npy.read_array(stream, allow_pickle=self.npz.allow_pickle)
+        raise ValueError(
+            f"The {entry} is a pickled Python object, and loading it could run any code. "
+            "If you trust the file, pass allow_pickle=True."
+        )
+
+
+def load_npz(
+    file: PathLike | IO[bytes],
+    obj: Any,
+    path: str = "",
+    strict: bool = True,
+    ignore_names: Any = None,
+    *,
+    allow_pickle: bool = False,
+) -> None:
+    """Load a file into `obj`. If that fails, `obj` is left as it was.
+
+    Args:
+        file: A name or an open binary file.
+        obj: A Link, an optimizer, a Trainer or anything else with ``serialize``.
+        path: Read the entries below this prefix, such as ``"updater/model:main/"``.
+        strict: If false, what the file lacks keeps its value.
+        ignore_names: Entries to skip: a full name, a function of the name, or a list of those.
+        allow_pickle: Also load entries that are Python objects, which can run any code.
+
+    >>> import io
+    >>> file, lazy = io.BytesIO(), L.Linear(None, 2)
+    >>> save_npz(file, L.Linear(3, 2))
+    >>> load_npz(file, lazy)
+    >>> lazy.W.shape
+    (2, 3)
+    """
+    check_serializable(obj)
+    with contextlib.ExitStack() as stack:
+        stream: Any = file if hasattr(file, "read") else stack.enter_context(open(file, "rb"))
+        with reading(name_of(file), "npz"):
+            npz = stack.enter_context(np.lib.npyio.NpzFile(stream, allow_pickle=allow_pickle))
+        deserializer = NpzDeserializer(npz, path, strict, ignore_names)
+        deserializer._source = name_of(file)
+        deserializer.load(obj)
