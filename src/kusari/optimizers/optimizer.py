@@ -1,0 +1,253 @@
+"""What all optimizers share: the target, hooks, loss scaling and the order of a step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Self
+
+from kusari.autograd import Parameter, Variable
+from kusari.autograd.variable import NEVER_CLEARED
+from kusari.links.link import Link
+from kusari.optimizers import mistakes
+from kusari.optimizers.hooks import HookTable
+from kusari.optimizers.hyperparameter import Hyperparameter
+from kusari.optimizers.precision import TrueGradients
+from kusari.optimizers.update_rule import UpdateRule
+from kusari.serializers.base import Deserializer
+
+
+class Optimizer:
+    """Base of optimizers. Most derive from `GradientMethod`.
+
+    Attributes:
+        target: The link that `setup` was given.
+        t: The number of updates so far.
+        epoch: The number of `new_epoch` calls so far.
+    """
+
+    target: Any = None
+    t = 0
+    epoch = 0
+    use_auto_new_epoch = False
+    _hook_table: HookTable
+    _loss_scale: float | None = None
+    _loss_scale_max = 65504
+    _loss_scale_interval: int | None = None  # set if the scale adapts
+    _has_overflowed = False
+    _gradients_are_finite = True
+
+    def setup(self, link: Link) -> Self:
+        """Start afresh on the parameters of `link`, and return self."""
+        if not isinstance(link, Link):
+            raise TypeError(f"An optimizer is set up on a Link, not on a {type(link).__name__}.")
+        self.target, self.t, self.epoch = link, 0, 0
+        self._hook_table = HookTable()
+        return self
+
+    def _check_set_up(self) -> None:
+        if self.target is None:
+            raise RuntimeError("The optimizer has no model yet. Call optimizer.setup(model) first.")
+
+    def update(
+        self, lossfun: Callable[..., Variable] | None = None, *args: Any, **kwds: Any
+    ) -> None:
+        raise NotImplementedError
+
+    def new_epoch(self, auto: bool = False) -> None:
+        """Count an epoch. `auto` is for updaters, which also set `use_auto_new_epoch`."""
+        if auto and not self.use_auto_new_epoch:
+            raise RuntimeError("new_epoch(auto=True) needs optimizer.use_auto_new_epoch = True.")
+        if self.use_auto_new_epoch and not auto:
+            raise RuntimeError(
+                "The updater already calls new_epoch. Remove this call, or give the updater "
+                "auto_new_epoch=False."
+            )
+        self.epoch += 1
+
+    # Hooks
+
+    def add_hook(self, hook: Any, name: str | None = None, timing: str = "auto") -> None:
+        """Call `hook` before ("pre") or after ("post") each update; "auto" asks ``hook.timing``.
+
+        The call is ``hook(optimizer)``, or ``hook(rule, param)`` for each parameter if
+        ``hook.call_for_each_param`` is true.
+        """
+        self._check_set_up()
+        self._hook_table.add(hook, name, timing)
+
+    def remove_hook(self, name: str) -> None:
+        self._check_set_up()
+        self._hook_table.remove(name)
+
+    def call_hooks(self, timing: str = "pre") -> None:
+        """Call the hooks of that timing, in the order in which they were added."""
+        if timing not in ("pre", "post"):
+            raise ValueError(f"timing is {timing!r}; use 'pre' or 'post'.")
+        self._check_set_up()
+        for hook in self._hook_table.due(timing):
+            self.call_hook(hook)
+
+    def call_hook(self, hook: Any) -> None:
+        if getattr(hook, "call_for_each_param", False):
+            for param in self.target.params():
+                hook(param.update_rule, param)
+        else:
+            hook(self)
+
+    # Loss scaling
+
+    def loss_scaling(self, interval: int = 1000, scale: float | None = None) -> None:
+        """Multiply the loss by `scale`, so that small float16 gradients survive the backward pass.
+
+        Without `scale`, the factor starts at 1 and doubles with each step until a gradient
+        overflows. From then on it halves at each overflow, and doubles in `interval` good steps.
+        """
+        if scale is not None and not scale > 0:
+            raise ValueError(f"The loss scale must be positive, but is {scale}.")
+        if scale is None and interval < 1:
+            raise ValueError(f"interval must be at least 1, but is {interval}.")
+        self._loss_scale = 1.0 if scale is None else scale
+        self._loss_scale_interval = interval if scale is None else None
+        self._has_overflowed, self._gradients_are_finite = False, True
+
+    def set_loss_scale(self, loss_scale: float) -> None:
+        """Use a fixed loss scale."""
+        self.loss_scaling(scale=loss_scale)
+
+    def check_nan_in_grads(self) -> None:
+        """Under loss scaling, look for an overflow, warn of it, and tell `is_safe_to_update`."""
+        self._gradients_are_finite = True
+        for path, param in self.target.namedparams(False) if self._loss_scale else ():
+            with param.device.create_context():
+                if param.grad is None or param.xp.isfinite(param.grad).all():
+                    continue
+            self._gradients_are_finite = False
+            mistakes.warn(
+                f"The gradient of {path} is not finite at loss scale {self._loss_scale:g}, "
+                f"so update {self.t + 1} is skipped."
+            )
+            return
+
+    def is_safe_to_update(self) -> bool:
+        return self._gradients_are_finite
+
+    def update_loss_scale(self) -> None:
+        """Adapt a dynamic loss scale to what `check_nan_in_grads` found."""
+        if self._loss_scale is None or self._loss_scale_interval is None:
+            return
+        if self._gradients_are_finite:
+            factor = 2 ** (1 / self._loss_scale_interval) if self._has_overflowed else 2
+        else:
+            factor, self._has_overflowed = 0.5, True
+        self._loss_scale = float(min(max(self._loss_scale * factor, 1), self._loss_scale_max))
+
+    # Files
+
+    def serialize(self, serializer: Any) -> None:
+        """Save or load the counters and each rule's state, but not the weights."""
+        self._check_set_up()
+        self.t = serializer("t", self.t)
+        self.epoch = serializer("epoch", self.epoch)
+        for path, param in self.target.namedparams():
+            if (rule := param.update_rule) is not None:
+                if isinstance(serializer, Deserializer):
+                    rule._expect_state_for(param)
+                rule.serialize(serializer[path])
+
+
+class GradientMethod(Optimizer):
+    """An optimizer that gives each parameter an `UpdateRule`, made by `create_update_rule`."""
+
+    hyperparam: Any
+    _use_fp32_update = False
+    _use_cleargrads = True
+    _model_was_checked = False
+    _warned_never_cleared = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.hyperparam = Hyperparameter()
+
+    def create_update_rule(self) -> UpdateRule:
+        raise NotImplementedError
+
+    def setup(self, link: Link) -> Self:
+        super().setup(link)
+        self._model_was_checked = self._warned_never_cleared = False
+        for param in link.params():
+            param.update_rule = self.create_update_rule()
+            if self._use_fp32_update:
+                param.update_rule.use_fp32_update()
+        return self
+
+    def use_cleargrads(self, use: bool = True) -> None:
+        """Choose between `cleargrads` and `zerograds` for ``update(lossfun)``."""
+        self._use_cleargrads = use
+
+    def use_fp32_update(self, flag: bool = True) -> None:
+        """Keep float32 copies of float16 parameters, so that small steps add up."""
+        self._use_fp32_update = flag
+        for rule in () if self.target is None else self.target._update_rules():
+            rule.use_fp32_update(flag)
+
+    def reallocate_cleared_grads(self) -> None:
+        """Give zeros to each sized parameter that has no gradient."""
+        for param in self.target.params(False):
+            if param._grad is None:
+                param._zero_grad()
+
+    def _fill_gaps(self, params: list[Parameter]) -> None:
+        for param in params:
+            if param._grad is None and param._data[0] is not None:
+                return self.reallocate_cleared_grads()
+
+    def call_hook(self, hook: Any) -> None:
+        super().call_hook(hook)
+        self.reallocate_cleared_grads()
+
+    def update(
+        self, lossfun: Callable[..., Variable] | None = None, *args: Any, **kwds: Any
+    ) -> None:
+        """Take one step along the parameters' gradients.
+
+        With `lossfun`, first compute them from ``lossfun(*args, **kwds)``.
+        """
+        self._check_set_up()
+        if lossfun is not None:
+            loss = lossfun(*args, **kwds)
+            if self._use_cleargrads:
+                self.target.cleargrads()
+            else:
+                self.target.zerograds()
+            loss.backward(loss_scale=self._loss_scale)
+            del loss  # free the graph before the rules allocate
+
+        params = list(self.target.params())
+        self._warn_of_mistakes(params)
+        self._fill_gaps(params)
+        self.check_nan_in_grads()
+        with TrueGradients(params):
+            if is_safe := self.is_safe_to_update():
+                self.call_hooks("pre")
+            self.t += 1
+            for param in params if is_safe else ():
+                param.update()
+        self._fill_gaps(params)
+        self.call_hooks("post")
+        self.update_loss_scale()
+
+    def _warn_of_mistakes(self, params: list[Parameter]) -> None:
+        # Not done in setup: by now, every other optimizer of the program has its parameters too.
+        if not self._model_was_checked:
+            self._model_was_checked = True
+            mistakes.warn_of_tied_parameters(self.target)
+            mistakes.warn_of_unregistered_links(self.target)
+        for param in params:
+            if param._grad is NEVER_CLEARED and param.array is not None:
+                if not getattr(param.update_rule, "enabled", False):
+                    continue
+                param.update_rule._warned_never_cleared = True
+                if not self._warned_never_cleared:
+                    self._warned_never_cleared = True
+                    path = next(path for path, p in self.target.namedparams() if p is param)
+                    mistakes.warn_never_cleared(path)
