@@ -1,0 +1,59 @@
+"""Text files that list images, as people save them."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from kusari.datasets.reading import LINE_END, decode, encoding_of
+from kusari.utils.files import PathLike
+
+
+def _unquote(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
+def read_list(path: PathLike, labelled: bool) -> tuple[list[Any], list[int]]:
+    """Return a file's paths, or its pairs of path and label; and the line of each."""
+    data = Path(path).read_bytes()
+    encoding = encoding_of(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError:
+        # Windows' default. A wrong guess is never silent: the image is then not found.
+        encoding = "cp1252" if encoding == "utf-8" else encoding
+        text = decode(data, encoding, path, "Save the list as UTF-8.")
+    entries: list[Any] = []
+    numbers = []
+    for number, line in enumerate(LINE_END.split(text), 1):
+        # Joined files have marks in the middle, and DOS ended files with Ctrl-Z.
+        if not (line := line.strip("\ufeff\x1a").strip()):
+            continue
+        where = f"{os.fspath(path)}, line {number}"
+        if "\0" in line:
+            raise ValueError(f"{where}: this is not text. Save the list as UTF-8.")
+        if not labelled:
+            entries.append(_unquote(line))
+        elif pair := re.fullmatch(r'(.*\S)\s+("?)([-+]?\d{1,18})\2', line):
+            entries.append((_unquote(pair[1]), int(pair[3])))
+        else:
+            raise ValueError(
+                f"{where}: expected a path, then a space or a tab, then an integer label, "
+                f"but found {line[:200]!r}."
+            )
+        numbers.append(number)
+    return entries, numbers
+
+
+def spelling_of(name: str, exists: Callable[[str], bool]) -> str | None:
+    """Return `name` as it is stored: systems differ in their slashes and in how accents compose."""
+    for path in (name, name.replace("\\", "/")):
+        for spelling in (path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))):
+            if exists(spelling):
+                return spelling
+    return None
