@@ -13,8 +13,10 @@ from kusari.functions.array.selection import *
 from kusari.functions.array.sequences import *
 from kusari.functions.array.shapes import *
 from kusari.functions.connection.dense import *
+from kusari.functions.connection.embedding import *
 from kusari.functions.evaluation.scores import *
 from kusari.functions.loss.binary import *
+from kusari.functions.loss.crf import *
 from kusari.functions.loss.regression import *
 from kusari.functions.math.affine import *
 from kusari.functions.math.arithmetic import *
@@ -23,6 +25,8 @@ from kusari.functions.math.extrema import *
 from kusari.functions.math.products import *
 from kusari.functions.math.sums import *
 from kusari.functions.noise.dropping import *
+from kusari.functions.rnn.cells import *
+from kusari.functions.rnn.n_step import *
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")

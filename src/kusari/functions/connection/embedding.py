@@ -1,0 +1,93 @@
+"""Vectors for integer ids."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.configuration import config
+from kusari.functions.checks import check_floats, check_integers, check_ndim
+from kusari.kernels.embedding import sum_rows
+from kusari.utils.array import Array, Shape
+from kusari.utils.type_check import InvalidType
+
+__all__ = ["embed_id"]
+
+
+def _check_range(ids: Array, count: int) -> None:
+    lowest = 0 if config.debug else -count
+    if ids.size and not lowest <= int(ids.min()) <= int(ids.max()) < count:
+        position = get_array_module(ids).argwhere((ids < lowest) | (ids >= count))[0].tolist()
+        raise (ValueError if config.debug else IndexError)(
+            f"embed_id: x{position} is {int(ids[tuple(position)])}, but W has rows for the ids 0 "
+            f"to {count - 1}. Make the table larger, or pass a padding id as ignore_label."
+        )
+
+
+class EmbedIDFunction(Op):
+    """Inputs: the ids and W."""
+
+    fresh_grads = True
+
+    def __init__(self, ignore_label: int | None = None) -> None:
+        self.ignore_label = ignore_label
+
+    def check(self, x: Array, W: Array) -> None:
+        check_integers("x", x)
+        if x.ndim == 0:
+            raise InvalidType("x has no batch axis. For one id, pass x[None].")
+        check_floats(W)
+        check_ndim("W", W, 2, "(ids, features)")
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0,)
+        ids, W = inputs
+        if self.ignore_label is None:
+            _check_range(ids, len(W))
+            return (W[ids],)
+        ignored = ids == self.ignore_label
+        ids = get_array_module(ids).where(ignored, 0, ids)
+        _check_range(ids, len(W))
+        y = W[ids]
+        y[ignored] = 0
+        return (y,)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Sequence[Any]:
+        return None, EmbedIDGrad(self.inputs[1].shape, self.ignore_label).on(as_array(x), gy)
+
+
+class EmbedIDGrad(Op):
+    """Inputs: the ids and the gradient of their vectors."""
+
+    def __init__(self, w_shape: Shape, ignore_label: int | None = None) -> None:
+        self.w_shape, self.ignore_label = w_shape, ignore_label
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0,)
+        (x, gy), (count, width) = inputs, self.w_shape
+        ids = x.ravel().astype(np.int64) % max(count, 1)
+        if self.ignore_label is not None:
+            ids[x.ravel() == self.ignore_label] = -1
+        return (sum_rows(gy.reshape(x.size, width), ids, count),)
+
+    def vjp(self, needs: Sequence[int], g: Any, x: Any) -> Sequence[Any]:
+        return None, EmbedIDFunction(self.ignore_label).on(as_array(x), g)
+
+
+def embed_id(x: Operand, W: Operand, ignore_label: int | None = None) -> Variable:
+    """Return row ``W[i]`` for each id `i` of `x`, along a new last axis.
+
+    Args:
+        x: Integers. Negative ones count from the end of `W`, which debug mode refuses.
+        W: ``(ids, features)``.
+        ignore_label: An id that gives zeros and takes no part in the gradient.
+
+    >>> embed_id(np.array([1, -1]), np.eye(2), ignore_label=-1).array.tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    return EmbedIDFunction(ignore_label).apply((x, W))[0]

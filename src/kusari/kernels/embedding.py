@@ -1,0 +1,16 @@
+"""Table look-up and its gradient."""
+
+from __future__ import annotations
+
+from kusari.backend import get_array_module
+from kusari.kernels.dispatch import accelerated
+from kusari.utils.array import Array
+
+
+@accelerated
+def sum_rows(rows: Array, ids: Array, count: int) -> Array:
+    """Return `count` rows, each the sum of the `rows` with its id. Negative ids are skipped."""
+    xp = get_array_module(rows)
+    total = xp.zeros((count + 1, rows.shape[1]), rows.dtype)
+    xp.add.at(total, xp.where(ids < 0, count, ids), rows)
+    return total[:count]

@@ -1,0 +1,205 @@
+"""Stacks of recurrent layers that take a list of whole sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kusari.autograd import Operand, Parameter, Variable
+from kusari.functions import concat
+from kusari.functions.rnn import n_step
+from kusari.functions.rnn.layer import split_rows
+from kusari.functions.rnn.packing import Packing
+from kusari.initializers import _get_initializer
+from kusari.kernels.recurrent import GATES
+from kusari.links.chain import ChainList
+from kusari.links.link import Link
+from kusari.utils.argument import parse_kwargs
+
+__all__ = [
+    "NStepBiGRU",
+    "NStepBiLSTM",
+    "NStepBiRNNReLU",
+    "NStepBiRNNTanh",
+    "NStepGRU",
+    "NStepLSTM",
+    "NStepRNNReLU",
+    "NStepRNNTanh",
+]
+
+_RETIRED = {
+    "train": "The train argument is gone. Use using_config('train', ...).",
+    "use_cudnn": "The use_cudnn argument is gone. Leave it out.",
+}
+
+
+class NStepRNNBase(ChainList):
+    """A child for each layer and direction holds its matrices w0, w1... and biases b0, b1...
+
+    Args:
+        n_layers: The height of the stack.
+        in_size: The features of each step of the input.
+        out_size: The units of each layer and direction.
+        dropout: The ratio for the input of every layer but the first.
+        initialW: An initializer or a number for every matrix; `LeCunNormal` by default.
+        initial_bias: Likewise for every bias; 0 by default.
+    """
+
+    cell = "tanh"
+    n_weights = 2
+    use_bi_direction = False
+
+    def __init__(
+        self,
+        n_layers: int,
+        in_size: int,
+        out_size: int,
+        dropout: float,
+        *,
+        initialW: Any = None,
+        initial_bias: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        parse_kwargs(kwargs, **_RETIRED)
+        if n_layers < 1 or in_size is None:
+            raise (TypeError if in_size is None else ValueError)(
+                f"{type(self).__name__} needs at least one layer and a known input size, but "
+                f"n_layers is {n_layers} and in_size is {in_size}."
+            )
+        super().__init__()
+        self.n_layers, self.out_size, self.dropout = n_layers, out_size, dropout
+        self.direction = 2 if self.use_bi_direction else 1
+        weight = _get_initializer(initialW)
+        bias = _get_initializer(0 if initial_bias is None else initial_bias)
+        for position in range(n_layers * self.direction):
+            below = in_size if position < self.direction else out_size * self.direction
+            layer = Link()
+            with layer.init_scope():
+                for k in range(self.n_weights):
+                    features = below if k < GATES[self.cell] else out_size
+                    setattr(layer, f"w{k}", Parameter(weight, (out_size, features)))
+                    setattr(layer, f"b{k}", Parameter(bias, out_size))
+            self.append(layer)
+
+    def _gathered(self, prefix: str) -> list[list[Parameter]]:
+        return [[getattr(layer, f"{prefix}{k}") for k in range(self.n_weights)] for layer in self]
+
+    @property
+    def ws(self) -> list[list[Parameter]]:
+        """The matrices, as the n-step functions take them."""
+        return self._gathered("w")
+
+    @property
+    def bs(self) -> list[list[Parameter]]:
+        """The biases, likewise."""
+        return self._gathered("b")
+
+    @property
+    def n_cells(self) -> int:
+        """The number of states."""
+        return 2 if self.cell == "lstm" else 1
+
+    def init_hx(self, xs: Sequence[Operand]) -> Variable:
+        """Return a state of zeros for these sequences."""
+        with self.device.create_context():
+            return Variable(self.xp.zeros((len(self), len(xs), self.out_size), xs[0].dtype))
+
+    def rnn(self, *args: Any) -> tuple[Any, ...]:
+        """Call this link's n-step function."""
+        n_layers, ratio, *states, ws, bs, xs = args
+        return n_step._n_step(self.cell, self.direction, n_layers, ratio, states, ws, bs, xs)
+
+    def forward(self, hx: Operand | None, xs: Sequence[Operand], **kwargs: Any) -> tuple[Any, ...]:
+        """Return the last h, and a list with the top layer's outputs for each sequence.
+
+        Args:
+            hx: ``(layers * directions, len(xs), out_size)``, or None for zeros.
+            xs: Arrays ``(length, in_size)`` of any lengths, in any order.
+        """
+        return self._run([hx], xs, kwargs)
+
+    def _run(self, states: list[Any], xs: Sequence[Operand], kwargs: Any) -> tuple[Any, ...]:
+        parse_kwargs(kwargs, **_RETIRED)
+        xs = list(xs)
+        packing = Packing(xs)
+        states = [self.init_hx(xs) if state is None else state for state in states]
+        n_step.check_states(states, len(self), len(xs))
+        states = [packing.sort(state, 1) for state in states]
+        x, sizes = packing.pack(xs), packing.sizes
+        if type(self).rnn is NStepRNNBase.rnn:  # nothing needs the steps as separate Variables
+            *last, y = n_step.run_layers(
+                self.cell, self.direction, self.dropout, states, self.ws, self.bs, x, sizes
+            )
+        else:
+            steps = split_rows(x, sizes)
+            *last, ys = self.rnn(self.n_layers, self.dropout, *states, self.ws, self.bs, steps)
+            y = concat(ys, 0)
+        return *(packing.unsort(state, 1) for state in last), packing.unpack(y)
+
+
+class NStepGRUBase(NStepRNNBase):
+    cell, n_weights = "gru", 6
+
+
+class NStepLSTMBase(NStepRNNBase):
+    cell, n_weights = "lstm", 8
+
+    def forward(
+        self, hx: Operand | None, cx: Operand | None, xs: Sequence[Operand], **kwargs: Any
+    ) -> tuple[Any, ...]:
+        """Return the last h, the last c, and a list with the outputs for each sequence.
+
+        Args:
+            hx: ``(layers * directions, len(xs), out_size)``, or None for zeros.
+            cx: Likewise.
+            xs: Arrays ``(length, in_size)`` of any lengths, in any order.
+        """
+        return self._run([hx, cx], xs, kwargs)
+
+
+class NStepLSTM(NStepLSTMBase):
+    """Layers of `n_step_lstm`, made from ``(n_layers, in_size, out_size, dropout)``.
+
+    >>> xs = [np.ones((length, 3), np.float32) for length in (2, 7)]
+    >>> h, c, ys = NStepLSTM(2, 3, 5, 0.1)(None, None, xs)
+    >>> h.shape, [y.shape for y in ys]
+    ((2, 2, 5), [(2, 5), (7, 5)])
+    """
+
+
+class NStepBiLSTM(NStepLSTMBase):
+    """`NStepLSTM` in both directions; each step's output has ``2 * out_size`` features."""
+
+    use_bi_direction = True
+
+
+class NStepGRU(NStepGRUBase):
+    """Layers of `n_step_gru`. It is called like `NStepLSTM`, without c."""
+
+
+class NStepBiGRU(NStepGRUBase):
+    """`NStepGRU` in both directions."""
+
+    use_bi_direction = True
+
+
+class NStepRNNTanh(NStepRNNBase):
+    """Layers of `n_step_rnn` with tanh. It is called like `NStepLSTM`, without c."""
+
+
+class NStepBiRNNTanh(NStepRNNBase):
+    """`NStepRNNTanh` in both directions."""
+
+    use_bi_direction = True
+
+
+class NStepRNNReLU(NStepRNNBase):
+    """Layers of `n_step_rnn` with ReLU. It is called like `NStepLSTM`, without c."""
+
+    cell = "relu"
+
+
+class NStepBiRNNReLU(NStepRNNBase):
+    """`NStepRNNReLU` in both directions."""
+
+    cell, use_bi_direction = "relu", True
