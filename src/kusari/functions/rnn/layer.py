@@ -114,7 +114,7 @@ class RecurrentLayer(Fused):
         g_input, g_state = recurrent.recur_grad(
             gates, w_state, h_prev, memo, gy, gh, gc, self.sizes, self.cell, self.reverse
         )
-        grads = [products.matmul(g_input, w_input) if 0 in needs else None, *g_states]
+        grads: list[Array] = [products.matmul(g_input, w_input) if 0 in needs else None, *g_states]
         if needs[-1] > len(states):
             gb_input = scaled_sum(g_input, (0,), 1.0)[0]
             gb_state = (

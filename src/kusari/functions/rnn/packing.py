@@ -17,7 +17,7 @@ from kusari.utils.type_check import InvalidType
 
 
 def _lengths(name: str, what: str, xs: Sequence[Operand]) -> list[int]:
-    shapes = [getattr(x, "shape", ()) for x in xs]
+    shapes: list[Any] = [getattr(x, "shape", ()) for x in xs]
     if not shapes or () in shapes:
         found = f"{name}[{shapes.index(())}] is no array with rows" if shapes else "it is empty"
         raise InvalidType(f"{name} must be a list with an array for each {what}, but {found}.")

@@ -35,7 +35,7 @@ class _TreeNode(Cell):
             )
         *states, x = cshsx
         states = [self._zeros(given[0], self.state_size) if s is None else s for s in states]
-        gates = self._zeros(given[0], len(self.W_x.W)) if x is None else self.W_x(x)
+        gates = self.W_x(self._zeros(given[0], self.in_size) if x is None else x)
         return states[: len(states) // 2], states[len(states) // 2 :], gates
 
 
