@@ -14,9 +14,15 @@ from kusari.initializers.random import (
     Normal,
     Uniform,
 )
+from kusari.initializers.structured import (
+    DownsamplingConvFilter,
+    Orthogonal,
+    UpsamplingDeconvFilter,
+)
 
 __all__ = [
     "Constant",
+    "DownsamplingConvFilter",
     "GlorotNormal",
     "GlorotUniform",
     "HeNormal",
@@ -28,7 +34,9 @@ __all__ = [
     "NaN",
     "Normal",
     "One",
+    "Orthogonal",
     "Uniform",
+    "UpsamplingDeconvFilter",
     "Zero",
     "generate_array",
     "get_fans",

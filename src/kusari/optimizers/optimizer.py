@@ -35,13 +35,14 @@ class Optimizer:
     _loss_scale_interval: int | None = None  # set if the scale adapts
     _has_overflowed = False
     _gradients_are_finite = True
+    _initial_settings: dict[str, Any] | None = None  # see kusari.optimizers.resuming
 
     def setup(self, link: Link) -> Self:
         """Start afresh on the parameters of `link`, and return self."""
         if not isinstance(link, Link):
             raise TypeError(f"An optimizer is set up on a Link, not on a {type(link).__name__}.")
         self.target, self.t, self.epoch = link, 0, 0
-        self._hook_table = HookTable()
+        self._hook_table, self._initial_settings = HookTable(), None
         return self
 
     def _check_set_up(self) -> None:
