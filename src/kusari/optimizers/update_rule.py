@@ -153,6 +153,8 @@ class UpdateRule:
         self._start_state(param)
         state, self._state = self._state, loaded
         for key, value in loaded.items():
+            if value is None:  # a load that was not strict skipped it
+                continue
             if not is_array(state.get(key)):
                 state[key] = value
             elif state[key].shape == np.shape(value):

@@ -106,7 +106,8 @@ class TableDeserializer(Deserializer):
     """Checks and converts entries. A format supplies `_keys`, `_has` and `_read`."""
 
     def __init__(self, source: str, path: str, strict: bool, ignore_names: Any) -> None:
-        self._source, self.path, self.strict = source, path, strict
+        self._source, self.strict = source, strict
+        self.path = _below("", path) if path.strip("/") else ""
         self.ignore_names = [] if ignore_names is None else ignore_names
 
     def _keys(self) -> list[str]:
@@ -153,7 +154,7 @@ class TableDeserializer(Deserializer):
         keys = self._keys()
         if longer := [key for key in keys if key.endswith(f"/{name}")]:
             prefix = min(longer, key=len).removesuffix(name)
-            return f" It has {prefix + name!r}: load_npz takes path={prefix!r} to start there."
+            return f" It has {prefix + name!r}: pass path={prefix!r} to start there."
         near = difflib.get_close_matches(name, keys) or keys[:3]
         return f" Its entries include {near}. Was it saved from the same kind of object?"
 

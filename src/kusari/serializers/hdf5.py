@@ -12,6 +12,8 @@ from kusari.serializers.entries import Stored, TableDeserializer, is_none, name_
 from kusari.utils.extras import require
 from kusari.utils.files import PathLike, replacing
 
+_HEADER_ROOM = 60_000  # bytes of data that fit into a data set's own header
+
 
 def _h5py() -> Any:
     return require("h5py", "hdf5", "Reading or writing HDF5")
@@ -39,9 +41,19 @@ class HDF5Serializer(Serializer):
         if array.dtype.kind == "U":
             array = np.asarray(np.char.encode(array, "utf-8"))
             array = array.astype(_h5py().string_dtype("utf-8", max(array.itemsize, 1)))
-        compression = self.compression if array.size > 1 else None
-        self.group.create_dataset(name, data=array, compression=compression)
+        self.group.create_dataset(name, data=array, **self._storage(array))
         return value
+
+    def _storage(self, array: Stored) -> dict[str, Any]:
+        """Choose options under which a checksum covers the values."""
+        if array.ndim and array.size:
+            return {"compression": self.compression if array.size > 1 else None, "fletcher32": True}
+        if array.nbytes > _HEADER_ROOM:
+            return {}
+        h5py = _h5py()
+        in_header = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        in_header.set_layout(h5py.h5d.COMPACT)
+        return {"dcpl": in_header}
 
 
 def save_hdf5(filename: PathLike, obj: Any, compression: Any = 4) -> None:
@@ -66,8 +78,10 @@ def save_hdf5(filename: PathLike, obj: Any, compression: Any = 4) -> None:
 class HDF5Deserializer(TableDeserializer):
     """Reads from an ``h5py.Group``. Unless `strict`, what it lacks keeps its value."""
 
-    def __init__(self, group: Any, strict: bool = True) -> None:
-        super().__init__(name_of(group.file.filename), "", strict, None)
+    def __init__(
+        self, group: Any, strict: bool = True, *, path: str = "", ignore_names: Any = None
+    ) -> None:
+        super().__init__(name_of(group.file.filename), path, strict, ignore_names)
         self.group = group
 
     def _keys(self) -> list[str]:
@@ -100,6 +114,4 @@ def load_hdf5(
     with reading(name_of(filename), "HDF5"):
         file = h5py.File(filename, "r")
     with file:
-        deserializer = HDF5Deserializer(file, strict)
-        deserializer.path, deserializer.ignore_names = path, ignore_names or []
-        deserializer.load(obj)
+        HDF5Deserializer(file, strict, path=path, ignore_names=ignore_names).load(obj)

@@ -50,6 +50,14 @@ def _write(stream: Any, entries: dict[str, Stored], compression: bool) -> None:
                     npy.write_array(member, array)
 
 
+def _check_directory(archive: Any) -> None:
+    """Zip has no checksum on its list of members, where damage could hide an optional entry."""
+    for member in archive.infolist():
+        if b"PK\x01\x02" in member.comment + member.extra:
+            raise zipfile.BadZipFile(f"the record of {member.filename} runs into the next")
+        archive.open(member).close()  # compares the name with the member's own
+
+
 def save_npz(file: PathLike | IO[bytes], obj: Any, compression: bool = True) -> None:
     """Save an object that has ``serialize``, or a dict of arrays.
 
@@ -134,6 +142,7 @@ def load_npz(
         stream: Any = file if hasattr(file, "read") else stack.enter_context(open(file, "rb"))
         with reading(name_of(file), "npz"):
             npz = stack.enter_context(np.lib.npyio.NpzFile(stream, allow_pickle=allow_pickle))
+            _check_directory(npz.zip)
         deserializer = NpzDeserializer(npz, path, strict, ignore_names)
         deserializer._source = name_of(file)
         deserializer.load(obj)

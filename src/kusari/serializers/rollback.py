@@ -118,7 +118,9 @@ def _note_attributes(obj: Any, steps: list[Callable[[], Any]]) -> list[Any]:
     parts = []
     if isinstance(attributes := getattr(obj, "__dict__", None), dict):
         steps.append(functools.partial(_refill, attributes, dict(attributes)))
-        parts += [value for name, value in attributes.items() if name != "dataset"]
+        # A class lists in _transient what its threads or processes are working on.
+        skipped = ("dataset", *getattr(type(obj), "_transient", ()))
+        parts += [value for name, value in attributes.items() if name not in skipped]
     for cls in type(obj).__mro__:
         for slot in vars(cls).values() if "__slots__" in vars(cls) else ():
             if isinstance(slot, types.MemberDescriptorType):

@@ -62,7 +62,7 @@ class _Reader(TableDeserializer):
         if name in self.others:
             return None if self.others[name] is None else np.asarray(self.others[name], str)
         kind = self.file.get_slice(name).get_dtype()
-        if kind.startswith(("BF", "F8", "F6", "F4")):
+        if kind.startswith(("BF", "F8_", "F6_", "F4")):
             raise TypeError(
                 f"Entry {name!r} of {self._source} is {kind}, which NumPy lacks. "
                 "Save it as float32 or float16."
