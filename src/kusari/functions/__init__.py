@@ -17,6 +17,7 @@ from kusari.functions.connection.embedding import *
 from kusari.functions.evaluation.scores import *
 from kusari.functions.loss.binary import *
 from kusari.functions.loss.crf import *
+from kusari.functions.loss.ctc import *
 from kusari.functions.loss.regression import *
 from kusari.functions.math.affine import *
 from kusari.functions.math.arithmetic import *

@@ -1,0 +1,189 @@
+"""From logits to text."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kusari.ctc.frames import Outputs, Text
+from kusari.ctc.lexicon import Lexicon
+from kusari.functions.loss.ctc_inputs import Frames
+from kusari.kernels.lattice import log_softmax
+
+LanguageModel = Callable[[Any, Any], float]
+
+
+class Hypothesis(NamedTuple):
+    """A result of `beam_search`.
+
+    Attributes:
+        text: A string, or without grams a tuple of ids.
+        score: `log_prob` plus the language model's scores; results are ranked by it.
+        log_prob: The log-probability of the paths that spell `text` and stayed in the beam.
+    """
+
+    text: Text
+    score: float
+    log_prob: float
+
+
+def greedy_decode(
+    xs: Frames,
+    grams: Iterable[str] | None = None,
+    input_length: Any = None,
+    *,
+    blank_symbol: int | None = None,
+) -> list[Text]:
+    """Return for each sample what the likeliest symbol of each frame spells.
+
+    Args:
+        xs: Logits or log-probabilities ``(time, batch, symbols)``, or a list of frames.
+        grams: A `GramSet`, or what makes one. Without it, a text is a tuple of ids.
+        input_length: The frames of each sample, if not all.
+        blank_symbol: The blank's id if there are no grams; 0 by default.
+
+    >>> logits = np.eye(3)[[1, 1, 0, 1, 2], None]
+    >>> greedy_decode(logits, ["a", "to"]), greedy_decode(logits)
+    (['aato'], [(1, 1, 2)])
+    """
+    outputs = Outputs(xs, grams, input_length, blank_symbol)
+    join: Any = tuple if grams is None else lambda ids: "".join(outputs.pieces[v] for v in ids)
+    return list(map(join, outputs.best_symbols()))
+
+
+def _log_add(a: float, b: float) -> float:
+    low, high = (a, b) if a < b else (b, a)
+    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
+
+
+class _Prefix:
+    """A text in the beam. `masses` splits its log-probability by the paths' last symbol."""
+
+    __slots__ = ("bonus", "following", "masses", "total")
+
+    def __init__(self, bonus: float, following: dict[int, float] | None = None) -> None:
+        self.bonus, self.total = bonus, -math.inf
+        self.masses: dict[int, float] = {}
+        self.following = {} if following is None else following  # the bonus after each symbol
+
+    def add(self, symbol: int, mass: float) -> None:
+        self.masses[symbol] = _log_add(self.masses.get(symbol, -math.inf), mass)
+        self.total = _log_add(self.total, mass)
+
+    def mass_without(self, symbol: int) -> float:
+        if symbol not in self.masses:
+            return self.total
+        rest = -math.inf
+        for last, mass in self.masses.items():
+            if last != symbol:
+                rest = _log_add(rest, mass)
+        return rest
+
+
+class _Search:
+    def __init__(
+        self, outputs: Outputs, lexicon: Lexicon | None, language_model: LanguageModel | None
+    ) -> None:
+        self.pieces, self.blank = outputs.pieces, outputs.blank
+        self.lexicon, self.language_model = lexicon, language_model
+
+    def judge(self, text: Any, following: Any) -> float:
+        if self.lexicon is not None and not self.lexicon.allows(text, following):
+            return -math.inf
+        score = 0.0 if self.language_model is None else float(self.language_model(text, following))
+        if not score < math.inf:
+            raise ValueError(f"The language model gave {score} for {following!r} after {text!r}.")
+        return score
+
+    def bonus_after(self, text: Any, prefix: _Prefix, symbol: int) -> float:
+        """Judge a gram character by character, so that every way to spell a text agrees."""
+        if symbol not in prefix.following:
+            bonus, piece = prefix.bonus, self.pieces[symbol]
+            for k, character in enumerate(piece):
+                if bonus > -math.inf:
+                    bonus += self.judge(text + piece[:k], character)
+            prefix.following[symbol] = bonus
+        return prefix.following[symbol]
+
+    def advance(
+        self, beam: dict[Any, _Prefix], log_probs: list[float], symbols: list[int]
+    ) -> dict[Any, _Prefix]:
+        grown = {text: _Prefix(old.bonus, old.following) for text, old in beam.items()}
+        judged = self.lexicon is not None or self.language_model is not None
+        for text, old in beam.items():
+            same = grown[text]
+            same.add(self.blank, old.total + log_probs[self.blank])
+            for last, mass in old.masses.items():
+                if last != self.blank:
+                    same.add(last, mass + log_probs[last])
+            for symbol in symbols:
+                bonus = self.bonus_after(text, old, symbol) if judged else 0.0
+                if bonus > -math.inf:
+                    longer = text + self.pieces[symbol]
+                    new = grown.get(longer) or grown.setdefault(longer, _Prefix(bonus))
+                    new.add(symbol, old.mass_without(symbol) + log_probs[symbol])
+        return {text: prefix for text, prefix in grown.items() if prefix.total > -math.inf}
+
+    def run(self, logits: np.ndarray, width: int | None, tried: int | None) -> list[Hypothesis]:
+        beam = {self.pieces[self.blank]: _Prefix(0.0)}
+        beam[self.pieces[self.blank]].add(self.blank, 0.0)
+        for frame in log_softmax(logits):
+            # Pruning before a frame, not after, leaves more texts that are able to end.
+            if width is not None and len(beam) > width:
+                beam = dict(heapq.nlargest(width, beam.items(), lambda e: e[1].total + e[1].bonus))
+            ranked = np.argsort(-frame, kind="stable")
+            beam = self.advance(beam, frame.tolist(), ranked[ranked != self.blank][:tried].tolist())
+        ended = (
+            Hypothesis(text, prefix.total + prefix.bonus + self.judge(text, None), prefix.total)
+            for text, prefix in beam.items()
+        )
+        return sorted((h for h in ended if h.score > -math.inf), key=lambda h: -h.score)
+
+
+def beam_search(
+    xs: Frames,
+    grams: Iterable[str] | None = None,
+    input_length: Any = None,
+    *,
+    beam_width: int | None = 16,
+    n_best: int | None = 1,
+    max_symbols: int | None = 32,
+    lexicon: Lexicon | Iterable[str] | None = None,
+    language_model: LanguageModel | None = None,
+    blank_symbol: int | None = None,
+) -> list[list[Hypothesis]]:
+    """Return for each sample its best texts, best first, by prefix beam search.
+
+    All paths that spell one text count towards it, however they cut it into grams. With None for
+    both `beam_width` and `max_symbols` the search is exact, and takes exponential time. The
+    arguments not listed here are those of `greedy_decode`.
+
+    Args:
+        beam_width: How many texts survive each frame.
+        n_best: How many to return; None for all that are left. There may be fewer, even none, if
+            the lexicon or the language model lets no survivor end.
+        max_symbols: How many of each frame's likeliest symbols may extend a text.
+        lexicon: The words that texts consist of.
+        language_model: ``language_model(text, character)`` gives a score to add for going on with
+            that character, or for ending if it is None: a weighted log-probability, perhaps with
+            a bonus for length. Minus infinity forbids it.
+
+    >>> logits = np.log([[[0.6, 0.4]]] * 2)
+    >>> [(h.text, round(np.exp(h.score).item(), 2)) for h in beam_search(logits, "a", n_best=2)[0]]
+    [('a', 0.64), ('', 0.36)]
+    """
+    limits = {"beam_width": beam_width, "n_best": n_best, "max_symbols": max_symbols}
+    for name, limit in limits.items():
+        if limit is not None and limit < 1:
+            raise ValueError(f"{name} must be at least 1, or None for no limit, but is {limit}.")
+    if lexicon is not None:
+        if grams is None:
+            raise ValueError("A lexicon needs grams, to know what each symbol spells.")
+        lexicon = lexicon if isinstance(lexicon, Lexicon) else Lexicon(lexicon)
+    outputs = Outputs(xs, grams, input_length, blank_symbol)
+    search = _Search(outputs, lexicon, language_model)
+    return [search.run(logits, beam_width, max_symbols)[:n_best] for logits in outputs]
