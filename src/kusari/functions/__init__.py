@@ -1,6 +1,7 @@
 """Differentiable operations. Each takes Variables or arrays, and returns Variables."""
 
 from kusari.functions import operators as operators
+from kusari.functions.activation.probabilities import *
 from kusari.functions.activation.rectifiers import *
 from kusari.functions.activation.squashing import *
 from kusari.functions.array.axes import *
@@ -12,12 +13,14 @@ from kusari.functions.array.repeating import *
 from kusari.functions.array.selection import *
 from kusari.functions.array.sequences import *
 from kusari.functions.array.shapes import *
+from kusari.functions.connection.convolution import *
 from kusari.functions.connection.dense import *
 from kusari.functions.connection.embedding import *
 from kusari.functions.evaluation.scores import *
 from kusari.functions.loss.binary import *
 from kusari.functions.loss.crf import *
 from kusari.functions.loss.ctc import *
+from kusari.functions.loss.cross_entropy import *
 from kusari.functions.loss.regression import *
 from kusari.functions.math.affine import *
 from kusari.functions.math.arithmetic import *
@@ -28,6 +31,9 @@ from kusari.functions.math.sums import *
 from kusari.functions.noise.dropping import *
 from kusari.functions.rnn.cells import *
 from kusari.functions.rnn.n_step import *
+from kusari.functions.normalization.batch import *
+from kusari.functions.normalization.layer import *
+from kusari.functions.pooling.windowed import *
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")

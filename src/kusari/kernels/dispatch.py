@@ -17,7 +17,7 @@ plain_versions: dict[str, Callable[..., Any]] = {}
 
 
 def _converted(value: Any, old: type, new: type) -> Any:
-    if isinstance(value, tuple):
+    if type(value) is tuple:
         return tuple(_converted(part, old, new) for part in value)
     return value.astype(new) if getattr(value, "dtype", None) == old else value
 

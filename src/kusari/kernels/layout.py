@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
+import math
+import operator
+
+from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated_as_is
 from kusari.utils.array import Array, Shape
+
+_SMALL = 4096
 
 
 @accelerated_as_is
@@ -18,7 +26,51 @@ def assign(target: Array, x: Array) -> None:
     target[...] = x
 
 
-@accelerated_as_is
+@functools.lru_cache(maxsize=1024)
+def _needs_copy(shape: Shape, strides: Shape, wanted: Shape) -> bool:
+    """Tell whether an axis of `wanted` spans a place where the strides do not run on evenly."""
+    missing = math.prod(shape) // abs(math.prod(wanted) or 1)
+    ends = set(itertools.accumulate((missing if n < 0 else n for n in wanted), operator.mul))
+    axes = [(n, stride) for n, stride in zip(shape, strides, strict=True) if n > 1]
+    elements = 1
+    for (n, stride), (inner_n, inner_stride) in itertools.pairwise(axes):
+        elements *= n
+        if stride != inner_n * inner_stride and elements not in ends:
+            return True
+    return False
+
+
 def reshape(x: Array, shape: Shape) -> Array:
     """Return `x` in another shape, as a view where its strides allow."""
+    if x.size > _SMALL and _needs_copy(x.shape, x.strides, shape):
+        x = copy(x)  # threaded, unlike the copy that NumPy would make
     return x.reshape(shape)
+
+
+@accelerated_as_is
+def empty_like(prototype: Array, shape: Shape) -> Array:
+    """Return an unfilled array of `shape`, with `prototype`'s dtype and order of axes in memory."""
+    return get_array_module(prototype).empty_like(prototype, shape=shape)
+
+
+class AsMatrix:
+    """Sees arrays of one shape as matrices, whose columns run over the axes `columns`.
+
+    Where those axes lie last in memory, as the channels of activations do, nothing is copied.
+    """
+
+    def __init__(self, shape: Shape, columns: tuple[int, ...]) -> None:
+        rows = tuple(axis for axis in range(len(shape)) if axis not in columns)
+        self.order = rows + columns
+        self.inverse = tuple(map(self.order.index, range(len(shape))))
+        self.reordered = tuple(shape[axis] for axis in self.order)
+        self.shape = math.prod(self.reordered[: len(rows)]), math.prod(self.reordered[len(rows) :])
+
+    def __call__(self, x: Array) -> Array:
+        return reshape(x.transpose(self.order), self.shape)
+
+    def restore(self, matrix: Array) -> Array:
+        return matrix.reshape(self.reordered).transpose(self.inverse)
+
+
+as_matrix = functools.lru_cache(maxsize=1024)(AsMatrix)

@@ -1,5 +1,6 @@
 """Layers: `Link`s that own the parameters of a function."""
 
+from kusari.links.connection.convolution import *
 from kusari.links.connection.dense import *
 from kusari.links.connection.embedding import *
 from kusari.links.loss.crf import *
@@ -7,6 +8,8 @@ from kusari.links.rnn.gru import *
 from kusari.links.rnn.lstm import *
 from kusari.links.rnn.n_step import *
 from kusari.links.rnn.tree import *
+from kusari.links.normalization.batch import *
+from kusari.links.normalization.layer import *
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,7 +21,7 @@ __all__ = ["cast", "identity", "reshape", "transpose"]
 
 class Reshape(Op):
     def __init__(self, shape: Any) -> None:
-        self.shape = tuple(shape) if hasattr(shape, "__len__") else (shape,)
+        self.shape = tuple(map(operator.index, shape if hasattr(shape, "__len__") else (shape,)))
 
     def check(self, x: Array) -> None:
         known = math.prod(length for length in self.shape if length >= 0)

@@ -116,7 +116,7 @@ class _LogOrZero(Elementwise):
 
 class PowVarVar(Div):
     label = "_ ** _"
-    kernel = staticmethod(operator.pow)
+    kernel: Any = staticmethod(operator.pow)
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
         return self.unbroadcast(

@@ -1,0 +1,231 @@
+"""Batch normalization, with the batch's statistics or with given ones."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.configuration import config
+from kusari.functions.array.shapes import Cast
+from kusari.functions.checks import as_axes, check_axis, check_floats
+from kusari.functions.math.sums import Mean, Sum
+from kusari.functions.precision import cast_like
+from kusari.kernels import elementwise
+from kusari.kernels import normalization as kernels
+from kusari.kernels.layout import as_matrix
+from kusari.utils.array import Array, Shape
+from kusari.utils.type_check import InvalidType
+
+__all__ = ["batch_normalization", "fixed_batch_normalization"]
+
+
+def channel_axes(x_ndim: int, gamma_ndim: int, axis: tuple[int, ...] | None) -> tuple[int, ...]:
+    """Return the axes that have statistics of their own: all but `axis`."""
+    if axis is None:
+        return tuple(range(1, 1 + gamma_ndim))
+    reduced = {a % x_ndim for a in axis}
+    return tuple(a for a in range(x_ndim) if a not in reduced)
+
+
+class _Normalizing(Op):
+    """Inputs: x, gamma, beta and perhaps statistics. float16 is computed in float32."""
+
+    fresh_grads = True
+    axis: Any
+    key_axis: tuple[int, ...]
+
+    def check(self, x: Array, gamma: Array, *others: Array) -> None:
+        check_floats(x)
+        check_floats(gamma, *others)
+        check_axis(x, *(self.axis or ()))
+        channels = channel_axes(x.ndim, gamma.ndim, self.axis)
+        found = tuple(x.shape[a] for a in channels if a < x.ndim)
+        if any(other.shape != gamma.shape for other in others):
+            raise InvalidType("gamma, beta and the statistics must all have one shape.")
+        if found != gamma.shape:
+            raise InvalidType(
+                f"x {x.shape} has channels {found} on the axes {channels}, but gamma has shape "
+                f"{gamma.shape}. Give the layer the size of the previous layer's output."
+            )
+
+    def _prepare(self, inputs: Arrays) -> list[Array]:
+        """Return x as a matrix with a column for each channel, and the rest as vectors."""
+        x, gamma = inputs[:2]
+        self.key_axis = channel_axes(x.ndim, gamma.ndim, self.axis)
+        self._matrix = as_matrix(x.shape, self.key_axis)
+        self.axis = self._matrix.order[: x.ndim - gamma.ndim]
+        self._wide = np.promote_types(x.dtype, np.float32)
+        return [self._columns(x), *map(self._vector, inputs[1:])]
+
+    def _columns(self, x: Array) -> Array:
+        return self._matrix(x).astype(self._wide, copy=False)
+
+    def _vector(self, values: Array) -> Array:
+        return values.astype(self._wide, copy=False).ravel()
+
+    def _like(self, matrix: Array, x: Array) -> Array:
+        return self._matrix.restore(matrix).astype(x.dtype, copy=False)
+
+    def _widened(self, x: Any, *per_channel: Any) -> list[Any]:
+        """Return Variables in the working dtype, shaped to broadcast against `x`."""
+        shape = tuple(n if a in self.key_axis else 1 for a, n in enumerate(x.shape))
+        return [Cast(self._wide).on(v) for v in (x, *(v.reshape(shape) for v in per_channel))]
+
+
+def _as_parameter(vector: Array, like: Any) -> Array:
+    return vector.astype(like.dtype, copy=False).reshape(like.shape)
+
+
+class BatchNormalization(_Normalizing):
+    """After `forward`, `mean`, `var` and `inv_std` hold the batch's statistics."""
+
+    def __init__(
+        self,
+        eps: float = 2e-5,
+        mean: Array = None,
+        var: Array = None,
+        decay: float = 0.9,
+        axis: Any = None,
+    ) -> None:
+        self.eps, self.decay, self.axis = float(eps), float(decay), as_axes(axis)
+        self.running_mean, self.running_var = as_array(mean), as_array(var)
+
+    def check(self, x: Array, gamma: Array, beta: Array) -> None:
+        super().check(x, gamma, beta)
+        for running in self.running_mean, self.running_var:
+            if running is not None and running.shape != gamma.shape:
+                raise InvalidType(
+                    f"A running statistic has shape {running.shape}, but gamma has {gamma.shape}."
+                )
+
+    def _moments(self, x: Array) -> tuple[Array, Array, int]:
+        """Return the means and variances of the columns, and the number of rows behind them."""
+        return *kernels.column_moments(x), len(x)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1)
+        x, gamma, beta = self._prepare(inputs)
+        mean, var, self._count = self._moments(x)
+        inv_std = (var + self.eps) ** -0.5
+        shape: Shape = inputs[1].shape
+        self.mean, self.var, self.inv_std = (v.reshape(shape) for v in (mean, var, inv_std))
+        if self._count and not config.in_recomputing:
+            self._blend(self.running_mean, self.mean)
+            self._blend(self.running_var, self.var * (self._count / max(self._count - 1, 1)))
+        return (self._like(kernels.column_affine(x, mean, gamma * inv_std, beta), inputs[0]),)
+
+    def _blend(self, running: Array, latest: Array) -> None:
+        if running is not None:
+            running[...] = self.decay * running.astype(self._wide) + (1 - self.decay) * latest
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any, gamma: Any) -> Sequence[Any]:
+        if isinstance(gy, Variable):
+            return self._recorded_vjp(gy, x, gamma)
+        columns, g = self._columns(x), self._columns(gy)
+        mean, inv_std = self.mean.ravel(), self.inv_std.ravel()
+        gbeta, covariance = kernels.column_grad_sums(columns, g, mean)
+        ggamma = covariance * inv_std
+        gx = None
+        if 0 in needs:
+            scale = self._vector(gamma) * inv_std
+            share = scale / -max(self._count, 1)
+            slope, offset = share * ggamma * inv_std, share * gbeta
+            gx = self._like(kernels.column_affine_grad(columns, g, mean, scale, slope, offset), x)
+        return gx, _as_parameter(ggamma, gamma), _as_parameter(gbeta, gamma)
+
+    def _recorded_vjp(self, gy: Any, x: Any, gamma: Any) -> Sequence[Any]:
+        wide_x, scale = self._widened(x, gamma)
+        gx, unit_gy = standardized_vjp(wide_x, Cast(self._wide).on(gy), scale, self.axis, self.eps)
+        ggamma, gbeta = (cast_like(Sum(self.axis).on(g), gamma) for g in unit_gy)
+        return cast_like(gx, x), ggamma, gbeta
+
+
+def standardized_vjp(
+    x: Variable, gy: Variable, gamma: Variable, axes: Shape, eps: float
+) -> tuple[Variable, tuple[Variable, Variable]]:
+    """Differentiate ``gamma * (x - mean) / std + beta`` with recorded operations.
+
+    Returns the gradient of `x`, and those of gamma and beta before they are summed.
+    """
+
+    def mean(value: Variable) -> Any:
+        return Mean(axes, keepdims=True).on(value) if x.size else 0
+
+    centred = x - mean(x)
+    inv_std = (mean(centred * centred) + eps) ** -0.5
+    unit, g = centred * inv_std, gy * gamma
+    return (g - mean(g) - unit * mean(g * unit)) * inv_std, (gy * unit, gy)
+
+
+class FixedBatchNormalization(_Normalizing):
+    """Inputs: x, gamma, beta, mean, var."""
+
+    def __init__(self, eps: float = 2e-5, axis: Any = None) -> None:
+        self.eps, self.axis = float(eps), as_axes(axis)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1, 3, 4)
+        x, gamma, beta, mean, var = self._prepare(inputs)
+        scale = gamma / (var + self.eps) ** 0.5
+        return (self._like(kernels.column_affine(x, mean, scale, beta), inputs[0]),)
+
+    def vjp(
+        self, needs: Sequence[int], gy: Any, x: Any, gamma: Any, mean: Any, var: Any
+    ) -> Sequence[Any]:
+        if isinstance(gy, Variable):
+            wide_x, factor, centre, spread = self._widened(x, gamma, mean, var)
+            g = Cast(self._wide).on(gy)
+            inv_std = (spread + self.eps) ** -0.5
+            scale = factor * inv_std
+            gx = cast_like(g * scale, x)
+            gbeta = Sum(self.axis, keepdims=True).on(g)
+            ggamma = Sum(self.axis, keepdims=True).on(g * (wide_x - centre)) * inv_std
+        else:
+            g, inv_std = self._columns(gy), (self._vector(var) + self.eps) ** -0.5
+            scale = self._vector(gamma) * inv_std
+            gx = self._like(elementwise.multiply(g, scale), x) if 0 in needs else None
+            gbeta, covariance = kernels.column_grad_sums(self._columns(x), g, self._vector(mean))
+            ggamma = covariance * inv_std
+        grads = ggamma, gbeta, -scale * gbeta, -0.5 * scale * inv_std * ggamma
+        return gx, *(cast_like(grad, gamma).reshape(gamma.shape) for grad in grads)
+
+
+def batch_normalization(
+    x: Operand,
+    gamma: Operand,
+    beta: Operand,
+    *,
+    eps: float = 2e-5,
+    running_mean: Array = None,
+    running_var: Array = None,
+    decay: float = 0.9,
+    axis: Any = None,
+) -> Variable:
+    """Give each channel the mean `beta` and the standard deviation `gamma` over the batch.
+
+    Args:
+        x: ``(batch, *gamma.shape, ...)``, unless `axis` says otherwise.
+        eps: Added to the variance.
+        running_mean: An array that moves, in place, ``1 - decay`` of the way to the batch's mean.
+        running_var: Likewise for the unbiased variance. An empty batch changes neither.
+        axis: The axes to average over.
+    """
+    node = BatchNormalization(eps, running_mean, running_var, decay, axis)
+    return node.apply((x, gamma, beta))[0]
+
+
+def fixed_batch_normalization(
+    x: Operand,
+    gamma: Operand,
+    beta: Operand,
+    mean: Operand,
+    var: Operand,
+    eps: float = 2e-5,
+    axis: Any = None,
+) -> Variable:
+    """Like `batch_normalization`, with given statistics in place of the batch's."""
+    return FixedBatchNormalization(eps, axis).apply((x, gamma, beta, mean, var))[0]

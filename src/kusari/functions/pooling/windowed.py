@@ -1,0 +1,193 @@
+"""Max and average pooling."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.checks import check_choice, check_floats
+from kusari.functions.sliding import (
+    Planar,
+    check_fits,
+    check_images,
+    component,
+    named,
+    spatial_axes,
+)
+from kusari.kernels import pooling as kernels
+from kusari.kernels.windows import Windows, windows_over
+from kusari.utils.array import Array
+from kusari.utils.conv import as_tuple
+
+__all__ = [
+    "average_pooling_1d",
+    "average_pooling_2d",
+    "average_pooling_3d",
+    "average_pooling_nd",
+    "max_pooling_1d",
+    "max_pooling_2d",
+    "max_pooling_3d",
+    "max_pooling_nd",
+]
+
+
+class _Linear(Op):
+    """A linear kernel, paired with its adjoint: each is the other's derivative."""
+
+    def __init__(self, kernel: Any, adjoint: Any, *constants: Any) -> None:
+        self.kernel, self.adjoint, self.constants = kernel, adjoint, constants
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (self.kernel(*inputs, *self.constants),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        return (_Linear(self.adjoint, self.kernel, *self.constants).on(gy),)
+
+
+class PoolingND(Op):
+    fresh_grads = True
+
+    def __init__(
+        self,
+        ndim: int,
+        ksize: Any,
+        stride: Any = None,
+        pad: Any = 0,
+        cover_all: bool = True,
+        return_indices: bool = False,
+    ) -> None:
+        self.ndim, self.cover_all, self.return_indices = ndim, cover_all, return_indices
+        self.ksize, self.pad = as_tuple(ksize, ndim), as_tuple(pad, ndim)
+        self.stride = self.ksize if stride is None else as_tuple(stride, ndim)
+
+    def _windows(self, x: Array) -> Windows:
+        geometry = self.ksize, self.stride, self.pad, (1,) * self.ndim
+        return windows_over(x.shape[2:], *geometry, self.cover_all)
+
+    def check(self, x: Array) -> None:
+        check_floats(x)
+        check_images(x, self.ndim)
+        check_fits(x, self._windows(x))
+
+
+class Pooling2D(Planar, PoolingND):
+    kh, kw = component("ksize", 0), component("ksize", 1)
+
+    def __init__(
+        self,
+        ksize: Any,
+        stride: Any = None,
+        pad: Any = 0,
+        cover_all: bool = True,
+        return_indices: bool = False,
+    ) -> None:
+        PoolingND.__init__(self, 2, ksize, stride, pad, cover_all, return_indices)
+
+
+class MaxPoolingND(PoolingND):
+    def forward(self, inputs: Arrays) -> Arrays:
+        self.windows = self._windows(*inputs)
+        y, self.indexes = kernels.max_pool(inputs[0], self.windows)
+        return (y,)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        return (_Linear(kernels.add_to_taps, kernels.read_taps, self.indexes, self.windows).on(gy),)
+
+
+class _Averaging(PoolingND):
+    pad_value: int | None = 0
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        (x,) = inputs
+        windows = self.windows = self._windows(x)
+        y = kernels.sum_pool(x, windows, 1 / windows.taps)
+        if self.pad_value is None:
+            ones = get_array_module(x).ones((1, 1, *windows.in_size), x.dtype)
+            self._share_inside = kernels.sum_pool(ones, windows, 1 / windows.taps)
+            y = y / self._share_inside
+        return (y,)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        if self.pad_value is None:
+            gy = gy / self._share_inside
+        kernel_pair = kernels.sum_pool_transposed, kernels.sum_pool
+        return (_Linear(*kernel_pair, self.windows, 1 / self.windows.taps).on(gy),)
+
+
+class AveragePooling2D(Pooling2D, _Averaging):
+    pass
+
+
+class AveragePoolingND(_Averaging):
+    def __init__(
+        self,
+        ndim: int,
+        ksize: Any,
+        stride: Any = None,
+        pad: Any = 0,
+        cover_all: bool = False,
+        pad_value: int | None = 0,
+    ) -> None:
+        check_choice("pad_value", pad_value, 0, None)
+        super().__init__(ndim, ksize, stride, pad, cover_all)
+        self.pad_value = pad_value
+
+
+def _max_pooling(name: str, ndim: int | None) -> Any:
+    def function(
+        x: Operand,
+        ksize: Any,
+        stride: Any = None,
+        pad: Any = 0,
+        cover_all: bool = True,
+        return_indices: bool = False,
+    ) -> Any:
+        """Return the maximum of each window of `x`, which is ``(batch, channels, *size)``.
+
+        Args:
+            ksize: The window's size. Like `stride` and `pad`, one integer or one per axis.
+            stride: The step between windows; by default `ksize`.
+            pad: Minus infinity added on both sides.
+            cover_all: Also take a last window that hangs over the edge.
+            return_indices: Also return an array of each maximum's position within its window.
+        """
+        axes = spatial_axes(name, x, ndim)
+        node = MaxPoolingND(axes, ksize, stride, pad, cover_all, return_indices)
+        (y,) = node.apply((x,))
+        return (y, node.indexes.astype(np.int64)) if return_indices else y
+
+    return named(function, name)
+
+
+def _average_pooling(name: str, ndim: int | None) -> Any:
+    def function(
+        x: Operand, ksize: Any, stride: Any = None, pad: Any = 0, pad_value: int | None = 0
+    ) -> Variable:
+        """Like `average_pooling_2d`. With `pad_value` None, the padding is not counted."""
+        node = AveragePoolingND(spatial_axes(name, x, ndim), ksize, stride, pad, False, pad_value)
+        return node.apply((x,))[0]
+
+    return named(function, name)
+
+
+def average_pooling_2d(x: Operand, ksize: Any, stride: Any = None, pad: Any = 0) -> Variable:
+    """Return the mean of each window, with the padding counted as zeros.
+
+    >>> average_pooling_2d(np.arange(4.0).reshape(1, 1, 2, 2), 2)
+    variable([[[[1.5]]]])
+    """
+    return AveragePooling2D(ksize, stride, pad, False).apply((x,))[0]
+
+
+max_pooling_nd = _max_pooling("max_pooling_nd", None)
+max_pooling_1d = _max_pooling("max_pooling_1d", 1)
+max_pooling_2d = _max_pooling("max_pooling_2d", 2)
+max_pooling_3d = _max_pooling("max_pooling_3d", 3)
+average_pooling_nd = _average_pooling("average_pooling_nd", None)
+average_pooling_1d = _average_pooling("average_pooling_1d", 1)
+average_pooling_3d = _average_pooling("average_pooling_3d", 3)

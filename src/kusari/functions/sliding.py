@@ -1,0 +1,61 @@
+"""What convolution and pooling nodes share."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kusari.functions.checks import check_ndim
+from kusari.kernels.windows import Windows
+from kusari.utils.array import Array
+from kusari.utils.type_check import InvalidType
+
+_AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
+
+
+def check_images(x: Array, ndim: int) -> None:
+    check_ndim("x", x, ndim + 2, f"(batch, channels, {_AXES.get(ndim, '...')})")
+
+
+def check_fits(x: Array, windows: Windows) -> None:
+    if min(windows.out_size) < 1:
+        raise InvalidType(
+            f"No window of size {windows.ksize} with dilate={windows.dilate} fits in x {x.shape} "
+            f"with pad={windows.pad}. Use a larger input, more padding or fewer strided layers."
+        )
+
+
+def component(name: str, axis: int) -> Any:
+    """Return a property for one axis of the tuple attribute `name`, as ``sy`` is of ``stride``."""
+
+    def get(self: Any) -> Any:
+        values = getattr(self, name)
+        return None if values is None else values[axis]
+
+    def set(self: Any, value: Any) -> None:
+        values = list(getattr(self, name, None) or (None, None))
+        values[axis] = value
+        setattr(self, name, tuple(values))
+
+    return property(get, set)
+
+
+class Planar:
+    """The names that Chainer's two-dimensional nodes give to the parts of their geometry."""
+
+    sy, sx = component("stride", 0), component("stride", 1)
+    ph, pw = component("pad", 0), component("pad", 1)
+
+
+def spatial_axes(name: str, x: Any, ndim: int | None) -> int:
+    """Count the axes of `x` after batch and channels; require `ndim` of them, if given."""
+    found: int = x.ndim - 2
+    if found < 1 or ndim not in (None, found):
+        wanted = _AXES.get(ndim or 0, "...")
+        raise ValueError(f"{name} takes (batch, channels, {wanted}), but x has shape {x.shape}.")
+    return found
+
+
+def named(function: Any, name: str) -> Any:
+    """Give one member of a family of functions its public name, by which it is also pickled."""
+    function.__name__ = function.__qualname__ = name
+    return function

@@ -1,0 +1,45 @@
+"""The layer normalization layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kusari import functions as F
+from kusari.autograd import Operand, Parameter, Variable
+from kusari.initializers import _get_initializer
+from kusari.links.link import Link
+
+__all__ = ["LayerNormalization"]
+
+
+class LayerNormalization(Link):
+    """Standardizes the last axis, with a learnt scale `gamma` and offset `beta`.
+
+    Args:
+        size: The length of that axis; None to infer it at the first call.
+        eps: Added to the variance.
+    """
+
+    def __init__(
+        self,
+        size: int | None = None,
+        eps: float = 1e-6,
+        initial_gamma: Any = None,
+        initial_beta: Any = None,
+    ) -> None:
+        super().__init__()
+        self.eps = eps
+        with self.init_scope():
+            self.gamma = Parameter(_get_initializer(1 if initial_gamma is None else initial_gamma))
+            self.beta = Parameter(_get_initializer(0 if initial_beta is None else initial_beta))
+        if size is not None:
+            self._initialize_params(size)
+
+    def _initialize_params(self, size: int) -> None:
+        self.gamma.initialize(size)
+        self.beta.initialize(size)
+
+    def forward(self, x: Operand) -> Variable:
+        if self.gamma.array is None:
+            self._initialize_params(x.shape[-1])
+        return F.layer_normalization(x, self.gamma, self.beta, self.eps)
