@@ -48,6 +48,14 @@ def _pad_row(mode, width=((1, 2), (5, 0)), shape=(3, 4), **keywords):
     )
 
 
+def _depth2space(x):
+    y = np.empty((2, 2, 4, 6))
+    for (i, j), part in zip(np.ndindex(2, 2), np.split(x, 4, 1), strict=True):
+        y[..., i::2, j::2] = part
+    return y
+
+
+_ORDER = fixed([1, 2, 0], np.int32)
 _MASK = fixed([[True, False, True], [False, False, True]])
 
 ROWS = [
@@ -113,4 +121,25 @@ ROWS = [
     Row("transpose_sequence", lambda F, *xs: F.transpose_sequence(xs),
         lambda *xs: [np.array([x[t] for x in xs if len(x) > t]) for t in range(3)],
         [floats(3, 2), floats(3, 2), floats(1, 2)], wrong=[[floats(1), floats(2)]]),
+    *(like_numpy("diagonal", *args, wrong=[[floats(3)]])
+      for args in [((3, 3),), ((2, 3, 4), 1, 2, 0), ((4, 3, 2), -1, 0, -2), ((2, 2), 5)]),
+    Row("depth2space", lambda F, x: F.depth2space(x, 2), _depth2space, [floats(2, 8, 2, 3)],
+        wrong=[[floats(1, 7, 1, 1)]], error="ValueError"),
+    Row("space2depth", lambda F, x: F.space2depth(x, 2),
+        lambda x: np.concatenate([x[..., i::2, j::2] for i, j in np.ndindex(2, 2)], 1),
+        [floats(2, 3, 4, 2)], wrong=[[floats(1, 2, 3, 2)]], error="ValueError"),
+    Row("permutate", lambda F, x, i: F.permutate(x, i, 1), lambda x, i: x[:, i],
+        [floats(2, 3), _ORDER], wrong=[[floats(2, 3), floats(3)]]),
+    Row("permutate-inverse", lambda F, x, i: F.permutate(x, i, inv=True),
+        lambda x, i: x[[2, 0, 1]], [floats(3, 2), _ORDER]),
+    Row("scatter_add", lambda F, a, b: F.scatter_add(a, (slice(None), [0, 2, 0]), b),
+        lambda a, b: a + b @ np.eye(4)[[0, 2, 0]], [floats(2, 4), floats(2, 3)],
+        wrong=[[floats(2, 4), floats(3)]], error="ValueError"),
+    Row("as_strided", lambda F, x: F.as_strided(x * 1, (3, 2), (-1, 2), 2),
+        lambda x: x[np.array([[2, 4], [1, 3], [0, 2]])], [floats(6)],
+        wrong=[[floats(4)]], error="ValueError"),
+    Row("as_strided-of-a-view",
+        lambda F, x: F.as_strided(F.broadcast_to((x * 1)[1:], (2, 3)), (2, 2), (1, 1)),
+        lambda x: x[np.array([[1, 2], [2, 3]])], [floats(4)]),
+    Row("copy", lambda F, x: F.copy(x, -1), np.copy, [floats(2, 3)]),
 ]  # fmt: skip

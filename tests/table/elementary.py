@@ -1,9 +1,11 @@
 """Elementary and special functions, and extrema."""
 
+import math
+
 import numpy as np
 import scipy.special
 
-from tests.table.row import Row, elementwise, floats, ints, positive, spread
+from tests.table.row import Row, elementwise, fixed, floats, ints, positive, spread
 
 ABSENT = "Chainer has no such function."
 
@@ -25,6 +27,10 @@ def reduction(name, reference, shape, *args, **options):
         [spread(*shape, step=0.125)],
         **options,
     )
+
+
+def _between(low, high):
+    return lambda *shape: floats(*shape, low=low, high=high)
 
 
 def _topk(x, k, axis, largest):
@@ -59,4 +65,35 @@ ROWS = [
     Row("linear_interpolate", lambda F, *xs: F.linear_interpolate(*xs),
         lambda p, x, y: y + p * (x - y), [floats(2, 3)] * 3,
         wrong=[[floats(2), floats(3), floats(3)]]),
+    *(row for name in ("sin", "cos", "tan", "arctan", "sinh", "cosh")
+      for row in elementwise(name, getattr(np, name))),
+    *(row for name in ("arcsin", "arccos", "arctanh")
+      for row in elementwise(name, getattr(np, name), _between(-0.9, 0.9))),
+    *binary("arctan2", np.arctan2),
+    *(row for name in ("ceil", "floor", "fix", "sign")
+      for row in elementwise(name, getattr(np, name), floats, order=0, wrong=())),
+    *binary("fmod", np.fmod, _between(-9, 9), _between(-3, -1)),
+    *(row
+      for name, maker in [
+          ("erf", floats), ("erfc", floats), ("erfcx", _between(-1, 9)), ("ndtr", floats),
+          ("log_ndtr", _between(-6, 3)), ("erfinv", _between(-0.9, 0.9)), ("digamma", positive),
+          ("erfcinv", _between(0.1, 1.9)), ("ndtri", _between(0.05, 0.95)),
+      ]
+      for row in elementwise(name, getattr(scipy.special, name), maker)),
+    *elementwise("lgamma", np.vectorize(math.lgamma, [float]), positive),
+    Row("polygamma", lambda F, n, x: F.polygamma(n, x), scipy.special.polygamma,
+        [ints(3, 2, 3), positive(2, 3)], wrong=[[floats(2), positive(2)]]),
+    *elementwise("zeta", lambda q: scipy.special.zeta(2.5, q), positive,
+                 lambda F, q: F.zeta(2.5, q)),
+    *(reduction(name, getattr(np, name), *case, wrong=[[ints(2, 2, 2, 2)]])
+      for name in ("cumsum", "cumprod")
+      for case in [((), None), ((2, 3), None), ((2, 7, 3), -2), ((0, 3), 0), ((5, 1), 1)]),
+    *(reduction("prod", np.prod, *case) for case in [*_AXES[:4], ((0, 3), 0), ((2, 3, 2), 1)]),
+    *(Row(f"{name}-zeros", lambda F, x, n=name: getattr(F, n)(x, 1),
+          lambda x, n=name: getattr(np, n)(x, 1), [fixed([[2, 0, 3, 0.5], [0, 3, 0, 1]])])
+      for name in ("prod", "cumprod")),
+    Row("prod-keepdims", lambda F, x: F.prod(x, 0, True), lambda x: x.prod(0)[None],
+        [floats(3, 2)]),
+    *(Row(f"batch_l2_norm_squared-{n}", lambda F, x: F.batch_l2_norm_squared(x),
+          lambda x: (x * x).sum((1, 2)), [floats(n, 2, 3)], wrong=[[floats(3)]]) for n in (0, 2)),
 ]  # fmt: skip

@@ -139,6 +139,7 @@ class _Pass:
                 f"The result of {function.label} has no gradient to start from. Only a Variable of "
                 "one element starts from 1: sum the result, or set its .grad before backward()."
             )
+        function._loss_scale = self.loss_scale
         hooks = function._hooks()
         in_data = tuple(node.data for node in function.inputs) if hooks else ()
         for hook in hooks:

@@ -59,6 +59,7 @@ class FunctionNode:
     _kept_outputs: Sequence[Array] = ()
     _local_function_hooks: dict[str, FunctionHook] | None = None
     _accepts_none = True
+    _loss_scale: float | None = None  # of the pass that calls `backward`, for one nested in it
 
     @property
     def label(self) -> str:

@@ -2,13 +2,16 @@
 
 from kusari.functions import operators as operators
 from kusari.functions.activation.probabilities import *
+from kusari.functions.activation.gated import *
 from kusari.functions.activation.rectifiers import *
 from kusari.functions.activation.squashing import *
+from kusari.functions.activation.variants import *
 from kusari.functions.array.axes import *
 from kusari.functions.array.broadcasting import *
 from kusari.functions.array.indexing import *
 from kusari.functions.array.joining import *
 from kusari.functions.array.padding import *
+from kusari.functions.array.rearranging import *
 from kusari.functions.array.repeating import *
 from kusari.functions.array.selection import *
 from kusari.functions.array.sequences import *
@@ -17,6 +20,7 @@ from kusari.functions.connection.convolution import *
 from kusari.functions.connection.dense import *
 from kusari.functions.connection.embedding import *
 from kusari.functions.evaluation.scores import *
+from kusari.functions.forgetting import *
 from kusari.functions.loss.binary import *
 from kusari.functions.loss.crf import *
 from kusari.functions.loss.ctc import *
@@ -24,10 +28,19 @@ from kusari.functions.loss.cross_entropy import *
 from kusari.functions.loss.regression import *
 from kusari.functions.math.affine import *
 from kusari.functions.math.arithmetic import *
+from kusari.functions.math.contraction import *
+from kusari.functions.math.cumulative import *
 from kusari.functions.math.exponential import *
 from kusari.functions.math.extrema import *
+from kusari.functions.math.fourier import *
+from kusari.functions.math.linalg import *
+from kusari.functions.math.norms import *
 from kusari.functions.math.products import *
+from kusari.functions.math.rounding import *
+from kusari.functions.math.sparse import *
+from kusari.functions.math.special import *
 from kusari.functions.math.sums import *
+from kusari.functions.math.trigonometric import *
 from kusari.functions.noise.dropping import *
 from kusari.functions.rnn.cells import *
 from kusari.functions.rnn.n_step import *

@@ -1,5 +1,8 @@
 """Small helpers that know nothing of Variables or Links."""
 
+import importlib
+from typing import Any
+
 from kusari.utils import argument, conv, type_check
 from kusari.utils.array import force_array, size_of_shape
 from kusari.utils.conv import get_conv_outsize, get_deconv_outsize
@@ -17,3 +20,10 @@ __all__ = [
     "tempdir",
     "type_check",
 ]
+__all__ += ["CooMatrix", "to_coo"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("CooMatrix", "to_coo"):  # documented here, but they hold Variables
+        return getattr(importlib.import_module("kusari.functions.math.sparse"), name)
+    raise AttributeError(f"module 'kusari.utils' has no attribute {name!r}")

@@ -10,10 +10,7 @@ from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.shapes import Reshape, reshape
-from kusari.functions.checks import (
-    as_axes,
-    check_axis,
-)
+from kusari.functions.checks import as_axes, check_axis
 from kusari.functions.composition import Grads, along
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType

@@ -43,12 +43,13 @@ class GetItemGrad(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         (gy,) = inputs
         xp = get_array_module(gy)
-        gx = xp.zeros(self._in_shape, gy.dtype)
         if all(isinstance(part, _BASIC) for part in self.slices):
+            gx = xp.zeros(self._in_shape, gy.dtype)
             gx[self.slices] = gy
-        else:  # an element may have been read several times
-            xp.add.at(gx, self.slices, gy)
-        return (gx,)
+        else:  # an element may have been read many times, and float16 sums would stall
+            gx = xp.zeros(self._in_shape, np.float32 if gy.dtype == np.float16 else gy.dtype)
+            xp.add.at(gx, self.slices, gy.astype(gx.dtype, copy=False))
+        return (gx.astype(gy.dtype, copy=False),)
 
     def vjp(self, needs: Sequence[int], g: Any) -> Sequence[Any]:
         return (GetItem(self.slices).on(g),)

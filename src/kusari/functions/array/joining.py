@@ -15,9 +15,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import GetItemGrad
 from kusari.functions.array.shapes import reshape
-from kusari.functions.checks import (
-    check_axis,
-)
+from kusari.functions.checks import check_axis
 from kusari.functions.composition import Grads, along
 from kusari.kernels import layout
 from kusari.utils.array import Array, Shape

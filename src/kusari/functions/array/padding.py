@@ -15,9 +15,7 @@ from kusari.functions.array.broadcasting import broadcast_to
 from kusari.functions.array.indexing import GetItem
 from kusari.functions.array.joining import concat
 from kusari.functions.array.shapes import cast, transpose
-from kusari.functions.checks import (
-    check_floats,
-)
+from kusari.functions.checks import check_floats
 from kusari.functions.composition import Grads, along, widened
 from kusari.functions.math import extrema, sums
 from kusari.functions.precision import cast_like

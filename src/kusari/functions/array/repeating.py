@@ -16,12 +16,9 @@ from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import SumTo
 from kusari.functions.array.indexing import GetItemGrad
 from kusari.functions.array.shapes import Reshape
-from kusari.functions.checks import (
-    check_axis,
-)
-from kusari.functions.composition import Grads, along, widened
+from kusari.functions.checks import check_axis
+from kusari.functions.composition import Grads, along
 from kusari.functions.math.sums import Sum
-from kusari.functions.precision import cast_like
 from kusari.utils.array import Array
 
 __all__ = ["repeat", "tile"]
@@ -76,8 +73,7 @@ class Repeat(Op):
             copies = gy.reshape((*shape[: axis + 1], *self.repeats, *shape[axis + 1 :]))
             return (Sum(axis + 1).on(copies).reshape(original),)
         read = np.arange(shape[axis]).repeat(self.repeats)
-        gx = GetItemGrad(along(axis, read), shape).on(widened(gy))
-        return (cast_like(gx, gy).reshape(original),)
+        return (GetItemGrad(along(axis, read), shape).on(gy).reshape(original),)
 
 
 def tile(x: Operand, reps: int | Sequence[int]) -> Variable:

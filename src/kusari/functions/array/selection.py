@@ -10,11 +10,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.array.indexing import GetItemGrad
-from kusari.functions.checks import (
-    check_integers,
-    check_ndim,
-    check_shape,
-)
+from kusari.functions.checks import check_integers, check_ndim, check_shape
 from kusari.functions.composition import Grads, check_indexes
 from kusari.functions.math.arithmetic import Broadcasting
 from kusari.utils import force_array

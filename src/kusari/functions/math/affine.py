@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from kusari.autograd import Operand, Variable, as_variable
 from kusari.functions.array.shapes import reshape
-from kusari.functions.checks import (
-    check_floats,
-    check_shape,
-)
+from kusari.functions.checks import check_floats, check_shape
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["bias", "linear_interpolate", "scale"]

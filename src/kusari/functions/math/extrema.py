@@ -14,10 +14,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import get_item
 from kusari.functions.array.selection import Choice, Masked
-from kusari.functions.checks import (
-    check_axis,
-    check_floats,
-)
+from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction

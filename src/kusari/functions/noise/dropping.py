@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, as_array, as_variable
+from kusari.autograd import Op, Operand, Variable, as_array, as_variable
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.array.broadcasting import reduced_to
-from kusari.functions.checks import (
-    check_floats,
-)
+from kusari.functions.array.selection import where
+from kusari.functions.array.shapes import reshape
+from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.composition import Grads
+from kusari.functions.connection.dense import linear
+from kusari.functions.math.products import matmul
+from kusari.functions.precision import cast_like
 from kusari.kernels import elementwise
 from kusari.utils import argument, force_array
 from kusari.utils.array import Array, Shape
 
-__all__ = ["dropout"]
+__all__ = ["dropout", "simplified_dropconnect", "zoneout"]
+
+_RETIRED_TRAIN = "In place of train=, use `with using_config('train', ...)`."
 
 
 def check_ratio(ratio: float) -> None:
@@ -66,10 +72,50 @@ def dropout(
         return_mask: Return the result and the mask, for use in another call.
     """
     if retired:
-        argument.parse_kwargs(retired, train="Use using_config('train', ...) in place of train=.")
+        argument.parse_kwargs(retired, train=_RETIRED_TRAIN)
     if config.train:
         node = Dropout(ratio, mask, return_mask)
         y, mask = node.apply((x,))[0], node.mask
     else:
         y = as_variable(x)
     return (y, mask) if return_mask else y
+
+
+def zoneout(h: Operand, x: Operand, ratio: float = 0.5, **retired: Any) -> Variable:
+    """In training, keep the previous state `h` with probability `ratio`; otherwise take `x`."""
+    argument.parse_kwargs(retired, train=_RETIRED_TRAIN)
+    if not config.train:
+        return as_variable(x)
+    return where(survivors(get_array_module(x), x.shape, ratio), x, h)
+
+
+def simplified_dropconnect(
+    x: Operand,
+    W: Operand,
+    b: Operand | None = None,
+    ratio: float = 0.5,
+    train: bool = True,
+    mask: Operand | None = None,
+    use_batchwise_mask: bool = True,
+) -> Variable:
+    """Like `linear`, but with dropout applied to the weights.
+
+    Args:
+        train: If false, nothing is dropped at random, and nothing is scaled.
+        mask: Which weights to keep, in place of a new draw.
+        use_batchwise_mask: Give each example its own mask, ``(batch, outputs, features)``.
+    """
+    ratio = ratio if train else 0
+    check_ratio(ratio)
+    check_ndim("W", W, 2, "(outputs, features)")
+    shape = (len(x), *W.shape) if use_batchwise_mask else W.shape
+    if mask is None:
+        mask = survivors(get_array_module(x), shape, ratio)
+    check_shape("mask", mask, shape)
+    weights = cast_like(as_variable(W), x) * as_array(mask) / (1 - ratio)
+    if not use_batchwise_mask:
+        return linear(x, weights, b)
+    y = matmul(weights, reshape(x, (len(x), math.prod(x.shape[1:]), 1)))[..., 0]
+    if b is not None:
+        check_shape("b", b, W.shape[:1])
+    return y if b is None else y + b

@@ -1,0 +1,177 @@
+"""Less common ways to read, write and move elements."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.backend import Device, get_array_module, get_device, get_device_from_array
+from kusari.configuration import config
+from kusari.functions.array.axes import moveaxis
+from kusari.functions.array.indexing import GetItem, GetItemGrad, get_item
+from kusari.functions.array.shapes import Cast, reshape
+from kusari.functions.checks import check_axis, check_integers, check_ndim
+from kusari.functions.composition import Grads, along, check_indexes
+from kusari.utils.array import Array
+
+__all__ = [
+    "as_strided",
+    "copy",
+    "depth2space",
+    "diagonal",
+    "permutate",
+    "scatter_add",
+    "space2depth",
+]
+
+
+class ScatterAdd(Op):
+    def __init__(self, slices: Any) -> None:
+        self.slices = GetItem(slices).slices
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        a, b = inputs
+        shape = a[self.slices].shape
+        if b.shape != shape:
+            raise ValueError(f"b has shape {b.shape}, but a[slices] has {shape}.")
+        y = a.astype(np.float64 if a.dtype.kind == "f" else a.dtype)
+        get_array_module(a).add.at(y, self.slices, b.astype(y.dtype, copy=False))
+        return (y.astype(a.dtype, copy=False),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        return gy, Cast(self.inputs[1].dtype).on(
+            GetItem(self.slices).on(gy)
+        ) if 1 in needs else None
+
+
+def _address(x: Array) -> int:
+    return int(x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr)
+
+
+def _positions(xp: Any, shape: Sequence[int], strides: Sequence[int], offset: int) -> Array:
+    positions = xp.full((), offset)
+    for length, stride in zip(shape, strides, strict=True):
+        positions = positions[..., None] + xp.arange(length) * stride
+    return positions
+
+
+class AsStrided(Op):
+    def __init__(self, shape: Any, strides: Any, storage_offset: int | None = None) -> None:
+        if len(shape) != len(strides):
+            raise ValueError(f"shape {shape} and strides {strides} must be equally long.")
+        self.shape, self.strides, self.storage_offset = shape, strides, storage_offset
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        x = owner = inputs[0]
+        xp = get_array_module(x)
+        while isinstance(owner.base, xp.ndarray) and owner.base.dtype == x.dtype:
+            owner = owner.base
+        storage = owner.ravel("K")
+        if _address(storage) != _address(owner):  # its memory has gaps
+            x = x.copy()
+            storage = x.ravel()
+        start = (_address(x) - _address(storage)) // x.itemsize
+        offset = start if self.storage_offset is None else self.storage_offset
+        self._size = storage.size
+        self._own = _positions(xp, x.shape, [stride // x.itemsize for stride in x.strides], start)
+        self._read = read = _positions(xp, self.shape, self.strides, offset)
+        if read.size and (read.min() < 0 or read.max() >= storage.size):
+            raise ValueError(
+                f"The view reads positions {read.min()} to {read.max()}, "
+                f"but the memory behind x has {storage.size} elements."
+            )
+        return (storage[read],)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        ones = get_array_module(gy).ones(self._own.shape, gy.dtype)
+        sharers = GetItemGrad((self._own,), (self._size,)).on(ones)[self._own]
+        return (GetItemGrad((self._read,), (self._size,)).on(gy)[self._own] / sharers,)
+
+
+class Copy(Op):
+    def __init__(self, in_device: Device, out_device: Device) -> None:
+        self._in_device, self.out_device = in_device, out_device
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return (self.out_device.send(inputs[0]),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        return (Copy(self.out_device, self._in_device).on(gy),)
+
+
+def scatter_add(a: Operand, slices: Any, b: Operand) -> Variable:
+    """Return a copy of `a` with `b` added at ``a[slices]``. Repeated positions add up.
+
+    >>> scatter_add(np.zeros(3), [0, 0, 2], np.ones(3))
+    variable([2., 0., 1.])
+    """
+    return ScatterAdd(slices).apply((a, b))[0]
+
+
+def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) -> Variable:
+    """Reorder along `axis`, so that ``y[i] = x[indices[i]]``; with `inv`, undo that."""
+    indices = as_array(indices)
+    check_axis(x, axis)
+    check_integers("indices", indices)
+    check_ndim("indices", indices, 1)
+    length = x.shape[axis]
+    if inv or config.debug:
+        if sorted(indices.tolist()) != list(range(length)):
+            raise ValueError(f"indices must hold each of 0 to {length - 1} once, not {indices}.")
+        indices = indices.argsort() if inv else indices
+    check_indexes("indices", indices, length)
+    return get_item(x, along(axis % x.ndim, indices))
+
+
+def diagonal(x: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Variable:
+    """Replace two axes by a last one that holds their diagonal, or the one `offset` above it."""
+    x = moveaxis(x, (axis1, axis2), (-2, -1))
+    row, column = max(-offset, 0), max(offset, 0)
+    steps = x.xp.arange(min(x.shape[-2] - row, x.shape[-1] - column))
+    return get_item(x, (..., steps + row, steps + column))
+
+
+def depth2space(X: Operand, r: int) -> Variable:
+    """Turn images ``(batch, r * r * channels, h, w)`` into ``(batch, channels, h * r, w * r)``."""
+    check_ndim("X", X, 4, "(batch, channels, height, width)")
+    batch, depth, height, width = X.shape
+    if r < 1 or depth % r**2:
+        raise ValueError(f"X {X.shape} has {depth} channels, no multiple of r * r for r={r}.")
+    channels = depth // r**2
+    blocks = reshape(X, (batch, r, r, channels, height, width)).transpose(0, 3, 4, 1, 5, 2)
+    return reshape(blocks, (batch, channels, height * r, width * r))
+
+
+def space2depth(X: Operand, r: int) -> Variable:
+    """Move each block of `r` by `r` pixels into the channels: the inverse of `depth2space`."""
+    check_ndim("X", X, 4, "(batch, channels, height, width)")
+    batch, channels, height, width = X.shape
+    if r < 1 or height % r or width % r:
+        raise ValueError(f"The height and width of X {X.shape} must be multiples of r={r}.")
+    blocks = reshape(X, (batch, channels, height // r, r, width // r, r))
+    shape = batch, r * r * channels, height // r, width // r
+    return reshape(blocks.transpose(0, 3, 5, 1, 2, 4), shape)
+
+
+def as_strided(
+    x: Operand, shape: Sequence[int], strides: Sequence[int], storage_offset: int | None = None
+) -> Variable:
+    """Read the memory behind `x` in another pattern, so the result depends on its layout.
+
+    Args:
+        strides: The step along each axis, in elements.
+        storage_offset: The first element's position in that memory; by default that of `x`.
+
+    >>> as_strided(np.arange(4.0), (3, 2), (1, 1)).array.tolist()
+    [[0.0, 1.0], [1.0, 2.0], [2.0, 3.0]]
+    """
+    return AsStrided(shape, strides, storage_offset).apply((x,))[0]
+
+
+def copy(x: Operand, dst: Any) -> Variable:
+    """Send `x` to the device `dst`, and its gradient back. An array already there is shared."""
+    return Copy(get_device_from_array(as_array(x)), get_device(dst)).apply((x,))[0]

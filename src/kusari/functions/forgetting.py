@@ -1,0 +1,113 @@
+"""Trading time for memory: recomputing in the backward pass what the forward pass dropped."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import FunctionNode, Operand, Variable
+from kusari.autograd.engine import backward_from
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.configuration import config, global_config, no_backprop_mode, using_config
+from kusari.functions.composition import Grads
+
+__all__ = ["forget"]
+
+
+@contextmanager
+def _numpy_stream_at(state: Any) -> Iterator[None]:
+    current = np.random.get_state()
+    np.random.set_state(state)
+    try:
+        yield
+    finally:
+        np.random.set_state(current)
+
+
+@contextmanager
+def _cupy_stream_from(cupy: Any, seed: int) -> Iterator[None]:
+    """CuPy cannot save a stream's position, so both runs get a new stream with one seed."""
+    current = cupy.random.get_random_state()
+    cupy.random.set_random_state(cupy.random.RandomState(seed))
+    try:
+        yield
+    finally:
+        cupy.random.set_random_state(current)
+
+
+@contextmanager
+def _settings(values: dict[str, Any]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, value in values.items():
+            stack.enter_context(using_config(name, value))
+        yield
+
+
+class Forget(FunctionNode):
+    """Inputs: the arguments of `func`, and then `anchors` more that it does not get."""
+
+    def __init__(self, func: Callable[..., Any], anchors: int = 0) -> None:
+        if not callable(func):
+            raise TypeError(f"forget takes a function first, not a {type(func).__name__}.")
+        self.func, self._anchors = func, anchors
+        self._gpu_stream: Callable[[], AbstractContextManager[None]] = nullcontext
+
+    def _run(self, xs: Sequence[Variable]) -> tuple[Variable, ...]:
+        with self._gpu_stream():
+            result = self.func(*xs[: len(xs) - self._anchors])
+        outputs = result if isinstance(result, tuple) else (result,)
+        for y in outputs:
+            if not isinstance(y, Variable):
+                raise RuntimeError(
+                    "The function given to forget must return a Variable or a tuple of them, "
+                    f"but gave a {type(y).__name__}."
+                )
+        return outputs
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self.retain_inputs(range(len(inputs)))
+        xp = get_array_module(*inputs)
+        if xp is not np:
+            seed = int(xp.random.randint(2**31 - 1))
+            self._gpu_stream = functools.partial(_cupy_stream_from, xp, seed)
+        self._state = np.random.get_state()
+        self._settings = {**vars(global_config), **vars(config)}
+        with no_backprop_mode():
+            return tuple(y.array for y in self._run(list(map(Variable, inputs))))
+
+    def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Grads:
+        if config.enable_backprop:
+            raise RuntimeError("forget has no double backward. Call the function directly.")
+        xs = [Variable(x, requires_grad=i in indexes) for i, x in enumerate(self._kept_inputs)]
+        settings = {**self._settings, "enable_backprop": True, "in_recomputing": True}
+        with _settings(settings), _numpy_stream_at(self._state):
+            outputs = self._run(xs)
+        seeds = [(y, gy) for y, gy in zip(outputs, grad_outputs, strict=True) if gy is not None]
+        backward_from(seeds, False, False, self._loss_scale)
+        return [x.grad_var for x in xs]
+
+
+def forget(func: Callable[..., Any], *xs: Operand) -> Any:
+    """Call ``func(*xs)`` without keeping its intermediate results; `backward` calls it again.
+
+    The second call sees the same settings and random numbers, with ``config.in_recomputing``
+    set so that running statistics are not updated twice. Links that `func` uses get their
+    gradients from `backward`, but `grad` cannot be asked for them. `func` must not depend on
+    other state that changes in between, such as that of a stateful recurrent link.
+
+    >>> x = Variable(np.array(3.0))
+    >>> forget(lambda h: h * h * h, x).backward()
+    >>> x.grad
+    array(27.)
+    """
+    anchors = []
+    if not any(isinstance(x, Variable) and x.requires_grad for x in xs):
+        # The backward pass would skip the node, and with it the parameters inside `func`.
+        anchors = [Variable(get_array_module(*xs).empty(0))]
+    outputs = Forget(func, len(anchors)).apply((*xs, *anchors))
+    return outputs[0] if len(outputs) == 1 else outputs

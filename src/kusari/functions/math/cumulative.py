@@ -1,0 +1,100 @@
+"""Running sums and products, and whole products. All accumulate in float64."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.array.axes import Flip, Swapaxes
+from kusari.functions.array.joining import Concat
+from kusari.functions.array.shapes import Cast, Transpose
+from kusari.functions.checks import check_axis, check_floats
+from kusari.functions.composition import Grads
+from kusari.functions.math.sums import Reduction
+from kusari.functions.precision import cast_like
+from kusari.utils.array import Array
+
+__all__ = ["cumprod", "cumsum", "prod"]
+
+
+class Cumsum(Op):
+    def __init__(self, axis: int | None = None) -> None:
+        self.axis = None if axis is None else operator.index(axis)
+
+    def check(self, x: Array) -> None:
+        check_floats(x)
+        if self.axis is not None:
+            check_axis(x, self.axis)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        (x,) = inputs
+        return (x.cumsum(self.axis, np.float64).astype(x.dtype, copy=False),)
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        axis = self.axis or 0
+        return (Flip(axis).on(Cumsum(axis).on(Flip(axis).on(gy))).reshape(self.inputs[0].shape),)
+
+
+def _products_before(x: Any) -> Any:
+    """Return the product of the earlier elements along axis 0."""
+    ones = get_array_module(x).ones_like(as_array(x)[:1])
+    return Concat(0).on(ones, Cumprod(0).on(x[:-1]))
+
+
+class Cumprod(Cumsum):
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0,)
+        (x,) = inputs
+        return (x.cumprod(self.axis, np.float64).astype(x.dtype, copy=False),)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        axis = self.axis or 0
+        total, factors = (
+            Swapaxes(0, axis).on(Cast(np.float64).on(v.reshape(gy.shape))) for v in (gy, x)
+        )
+        # Solves total[i] = gy[i] + x[i + 1] * total[i + 1] by doubling, since x may hold zeros
+        # and so cannot be divided out of the result.
+        links, reach = factors[1:], 1
+        while reach < len(total):
+            total = Concat(0).on(total[:-reach] + links * total[reach:], total[-reach:])
+            links, reach = links[:-reach] * links[reach:], 2 * reach
+        gx = Swapaxes(0, axis).on(total * _products_before(factors))
+        return (cast_like(gx, x).reshape(x.shape),)
+
+
+class Prod(Reduction):
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0,)
+        (x,) = inputs
+        return (x.prod(self.axes(x.shape), np.float64, keepdims=self.keepdims).astype(x.dtype),)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        axes = self.axes(x.shape)
+        order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
+        moved = Transpose(order).on(Cast(np.float64).on(x))
+        factors = moved.reshape(math.prod(moved.shape[: len(axes)]), gy.size)
+        others = _products_before(factors) * _products_before(factors[::-1])[::-1]
+        gx = (others * Cast(np.float64).on(gy).reshape(1, gy.size)).reshape(moved.shape)
+        return (cast_like(Transpose(np.argsort(order).tolist()).on(gx), x),)
+
+
+def cumsum(x: Operand, axis: int | None = None) -> Variable:
+    """Return the running sum along `axis`, or of the flattened `x`."""
+    return Cumsum(axis).apply((x,))[0]
+
+
+def cumprod(x: Operand, axis: int | None = None) -> Variable:
+    """Return the running product along `axis`, or of the flattened `x`."""
+    return Cumprod(axis).apply((x,))[0]
+
+
+def prod(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+    """Multiply over `axis`: an integer, a tuple, or None for all."""
+    return Prod(axis, keepdims).apply((x,))[0]

@@ -1,0 +1,64 @@
+"""Steps and remainders."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.backend import get_array_module
+from kusari.functions.checks import check_floats
+from kusari.functions.composition import Grads
+from kusari.functions.math.arithmetic import Broadcasting
+from kusari.utils import force_array
+from kusari.utils.array import Array
+
+__all__ = ["ceil", "fix", "floor", "fmod", "sign"]
+
+
+class Fmod(Broadcasting):
+    retains_inputs = True
+
+    def check(self, a: Array, b: Array) -> None:
+        check_floats(a)
+        super().check(a, b)
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        return get_array_module(a).fmod(a, b)
+
+    def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
+        a, b = (as_array(x).astype(np.float64) for x in (a, b))
+        # a / b alone may round up to the next whole number.
+        quotient = get_array_module(a).rint((a - self.kernel(a, b)) / b)
+        return self.unbroadcast(gy, gy * force_array(-quotient, gy.dtype) if 1 in needs else None)
+
+
+def _constant(name: str, x: Operand) -> Variable:
+    return as_variable(force_array(getattr(get_array_module(x), name)(as_array(x)), x.dtype))
+
+
+def ceil(x: Operand) -> Variable:
+    """Round up. The result has no gradient."""
+    return _constant("ceil", x)
+
+
+def floor(x: Operand) -> Variable:
+    """Round down. The result has no gradient."""
+    return _constant("floor", x)
+
+
+def fix(x: Operand) -> Variable:
+    """Round towards zero. The result has no gradient."""
+    return _constant("trunc", x)
+
+
+def sign(x: Operand) -> Variable:
+    """Return -1, 0 or 1. The result has no gradient."""
+    return _constant("sign", x)
+
+
+def fmod(x: Operand, divisor: Operand) -> Variable:
+    """Return the remainder of the division, which has the sign of `x`."""
+    return Fmod().apply((x, divisor))[0]

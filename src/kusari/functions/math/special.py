@@ -1,0 +1,232 @@
+"""Error, normal and gamma functions. All but erf, erfc and ndtr need the `scipy` extra."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.array.broadcasting import reduced_to
+from kusari.functions.array.shapes import Cast
+from kusari.functions.checks import check_floats, check_integers
+from kusari.functions.composition import Grads
+from kusari.functions.elementwise import Elementwise
+from kusari.functions.math.exponential import Exp
+from kusari.functions.precision import cast_like
+from kusari.kernels.special import special
+from kusari.utils import force_array
+from kusari.utils.array import Array
+from kusari.utils.type_check import expect_broadcast_shapes
+
+__all__ = [
+    "digamma",
+    "erf",
+    "erfc",
+    "erfcinv",
+    "erfcx",
+    "erfinv",
+    "lgamma",
+    "log_ndtr",
+    "ndtr",
+    "ndtri",
+    "polygamma",
+    "zeta",
+]
+
+
+_ERF_SLOPE = 2 / math.sqrt(math.pi)
+_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+
+
+class _Special(Elementwise):
+    """The function of ``scipy.special`` called `name`, whose derivative is `slope`."""
+
+    name: str
+    slope: Callable[..., Any]
+    retains: Any = "x"
+
+    def kernel(self, x: Array) -> Array:
+        return special(self.name, x)
+
+    def vjp(self, needs: Sequence[int], gy: Any, retained: Any) -> Grads:
+        wide = Cast(np.float64).on  # the slopes of the tails overflow or cancel in less
+        return (cast_like(wide(gy) * self.slope(wide(retained)), gy),)
+
+
+class Erf(_Special):
+    name = "erf"
+
+    def slope(self, x: Any) -> Any:
+        return _ERF_SLOPE * Exp().on(-x * x)
+
+
+class Erfc(_Special):
+    name = "erfc"
+
+    def slope(self, x: Any) -> Any:
+        return -_ERF_SLOPE * Exp().on(-x * x)
+
+
+class Erfcx(_Special):
+    name = "erfcx"
+
+    def slope(self, x: Any) -> Any:
+        return 2 * x * Erfcx().on(x) - _ERF_SLOPE
+
+
+class ErfInv(_Special):
+    name = "erfinv"
+    retains = "y"
+
+    def slope(self, y: Any) -> Any:
+        return Exp().on(y * y) / _ERF_SLOPE
+
+
+class ErfcInv(_Special):
+    name = "erfcinv"
+    retains = "y"
+
+    def slope(self, y: Any) -> Any:
+        return Exp().on(y * y) / -_ERF_SLOPE
+
+
+class Ndtr(_Special):
+    name = "ndtr"
+
+    def slope(self, x: Any) -> Any:
+        return _NORMAL_PEAK * Exp().on(-0.5 * x * x)
+
+
+class Ndtri(_Special):
+    name = "ndtri"
+    retains = "y"
+
+    def slope(self, y: Any) -> Any:
+        return Exp().on(0.5 * y * y) / _NORMAL_PEAK
+
+
+class LogNdtr(_Special):
+    name = "log_ndtr"
+
+    def slope(self, x: Any) -> Any:
+        return _LogNdtrSlope().on(x)
+
+
+class _LogNdtrSlope(_Special):
+    def kernel(self, x: Array) -> Array:
+        return 2 * _NORMAL_PEAK / special("erfcx", -x / math.sqrt(2))
+
+    def slope(self, x: Any) -> Any:
+        y = _LogNdtrSlope().on(x)
+        return -y * (x + y)
+
+
+class LGamma(_Special):
+    name = "gammaln"
+
+    def slope(self, x: Any) -> Any:
+        return DiGamma().on(x)
+
+
+class DiGamma(_Special):
+    name = "digamma"
+
+    def slope(self, x: Any) -> Any:
+        return PolyGamma().on(get_array_module(x).array(1), x)
+
+
+class PolyGamma(Op):
+    """Inputs: n, x."""
+
+    def check(self, n: Array, x: Array) -> None:
+        check_integers("n", n)
+        check_floats(x)
+        expect_broadcast_shapes(n.shape, x.shape)
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1)
+        return (special("polygamma", *inputs),)
+
+    def vjp(self, needs: Sequence[int], gy: Any, n: Any, x: Any) -> Grads:
+        return None, reduced_to(gy * PolyGamma().on(force_array(as_array(n) + 1), x), x.shape)
+
+
+class Zeta(Elementwise):
+    retains = "x"
+
+    def __init__(self, x: Array) -> None:
+        self._x = x
+
+    def kernel(self, q: Array) -> Array:
+        return special("zeta", self._x, q)
+
+    def vjp(self, needs: Sequence[int], gy: Any, q: Any) -> Grads:
+        exponent = get_array_module(q).asarray(self._x, q.dtype)
+        return (reduced_to(-gy * Zeta(self._x + 1).on(q) * exponent, q.shape),)
+
+
+def erf(x: Operand) -> Variable:
+    """Return the error function."""
+    return Erf().apply((x,))[0]
+
+
+def erfc(x: Operand) -> Variable:
+    """Return ``1 - erf(x)``, without losing digits at large `x`."""
+    return Erfc().apply((x,))[0]
+
+
+def erfcx(x: Operand) -> Variable:
+    """Return ``exp(x * x) * erfc(x)``, without overflow at large `x`."""
+    return Erfcx().apply((x,))[0]
+
+
+def erfinv(x: Operand) -> Variable:
+    """Return the inverse of `erf`."""
+    return ErfInv().apply((x,))[0]
+
+
+def erfcinv(x: Operand) -> Variable:
+    """Return the inverse of `erfc`."""
+    return ErfcInv().apply((x,))[0]
+
+
+def ndtr(x: Operand) -> Variable:
+    """Return the cumulative distribution function of the standard normal."""
+    return Ndtr().apply((x,))[0]
+
+
+def ndtri(x: Operand) -> Variable:
+    """Return the inverse of `ndtr`."""
+    return Ndtri().apply((x,))[0]
+
+
+def log_ndtr(x: Operand) -> Variable:
+    """Return ``log(ndtr(x))``, which stays exact far into the left tail."""
+    return LogNdtr().apply((x,))[0]
+
+
+def lgamma(x: Operand) -> Variable:
+    """Return the logarithm of the absolute value of the gamma function."""
+    return LGamma().apply((x,))[0]
+
+
+def digamma(x: Operand) -> Variable:
+    """Return the derivative of `lgamma`."""
+    return DiGamma().apply((x,))[0]
+
+
+def polygamma(n: Operand | int, x: Operand) -> Variable:
+    """Return the `n`-th derivative of `digamma`, for an integer or an array of them."""
+    return PolyGamma().apply((get_array_module(x).asarray(as_array(n)), x))[0]
+
+
+def zeta(x: Array | float, q: Operand) -> Variable:
+    """Return Hurwitz's zeta function, the sum of ``(q + k) ** -x`` over k. `x` is a constant."""
+    if isinstance(x, Variable):
+        raise TypeError("zeta has a derivative in q only. Pass x as a number or an array.")
+    return Zeta(x).apply((q,))[0]

@@ -1,0 +1,128 @@
+"""Circular and hyperbolic functions, and their inverses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from kusari.autograd import Operand, Variable
+from kusari.backend import get_array_module
+from kusari.functions.checks import check_floats
+from kusari.functions.composition import Grads, widened
+from kusari.functions.math.arithmetic import Broadcasting
+from kusari.functions.math.exponential import Ufunc
+from kusari.functions.precision import cast_like
+from kusari.utils.array import Array
+
+__all__ = ["arccos", "arcsin", "arctan", "arctan2", "arctanh", "cos", "cosh", "sin", "sinh", "tan"]
+
+
+class Sin(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy * Cos().on(x),)
+
+
+class Cos(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (-gy * Sin().on(x),)
+
+
+class Tan(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy / Cos().on(x) ** 2,)
+
+
+class Arcsin(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy * ((1 - x) * (1 + x)) ** -0.5,)
+
+
+class Arccos(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (-gy * ((1 - x) * (1 + x)) ** -0.5,)
+
+
+class Arctan(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (cast_like(widened(gy) / (1 + widened(x) ** 2), x),)
+
+
+class Sinh(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy * Cosh().on(x),)
+
+
+class Cosh(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy * Sinh().on(x),)
+
+
+class Arctanh(Ufunc):
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (gy / ((1 - x) * (1 + x)),)
+
+
+class Arctan2(Broadcasting):
+    retains_inputs = True
+
+    def check(self, a: Array, b: Array) -> None:
+        check_floats(a)
+        super().check(a, b)
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        return get_array_module(a).arctan2(a, b)
+
+    def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
+        a, b = widened(a), widened(b)
+        share = widened(gy) / (a * a + b * b)
+        return self.unbroadcast(cast_like(share * b, gy), cast_like(-share * a, gy))
+
+
+def sin(x: Operand) -> Variable:
+    """Return the sine."""
+    return Sin().apply((x,))[0]
+
+
+def cos(x: Operand) -> Variable:
+    """Return the cosine."""
+    return Cos().apply((x,))[0]
+
+
+def tan(x: Operand) -> Variable:
+    """Return the tangent."""
+    return Tan().apply((x,))[0]
+
+
+def arcsin(x: Operand) -> Variable:
+    """Return the inverse sine."""
+    return Arcsin().apply((x,))[0]
+
+
+def arccos(x: Operand) -> Variable:
+    """Return the inverse cosine."""
+    return Arccos().apply((x,))[0]
+
+
+def arctan(x: Operand) -> Variable:
+    """Return the inverse tangent."""
+    return Arctan().apply((x,))[0]
+
+
+def sinh(x: Operand) -> Variable:
+    """Return the hyperbolic sine."""
+    return Sinh().apply((x,))[0]
+
+
+def cosh(x: Operand) -> Variable:
+    """Return the hyperbolic cosine."""
+    return Cosh().apply((x,))[0]
+
+
+def arctanh(x: Operand) -> Variable:
+    """Return the inverse hyperbolic tangent."""
+    return Arctanh().apply((x,))[0]
+
+
+def arctan2(x1: Operand, x2: Operand) -> Variable:
+    """Return the angle of the point whose height is `x1` and whose abscissa is `x2`."""
+    return Arctan2().apply((x1, x2))[0]
