@@ -177,3 +177,20 @@ def test_a_missing_library_names_its_extra(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(ImportError, match="'hdf5' extra"):
         serializers.load_hdf5(path, net())
+
+
+@pytest.mark.parametrize(
+    "layer, fitting, other",
+    [
+        (L.Linear, (4,), (5,)),
+        (L.Convolution2D, (4, 3), (5, 3)),
+        (L.Convolution2D, (4, 3), (4, (3, 1))),
+        (L.Deconvolution2D, (4, 3), (5, 3)),
+    ],
+)
+def test_a_lazy_layer_takes_only_its_input_size_from_the_file(path, layer, fitting, other):
+    serializers.save_npz(path, source := layer(2, *fitting, nobias=True))
+    with pytest.raises(ValueError, match=r"'W'.*has shape.*needs"):
+        serializers.load_npz(path, layer(None, *other, nobias=True))
+    serializers.load_npz(path, lazy := layer(None, *fitting, nobias=True))
+    assert entries(lazy) == entries(source)

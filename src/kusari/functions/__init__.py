@@ -23,8 +23,8 @@ from kusari.functions.evaluation.scores import *
 from kusari.functions.forgetting import *
 from kusari.functions.loss.binary import *
 from kusari.functions.loss.crf import *
-from kusari.functions.loss.ctc import *
 from kusari.functions.loss.cross_entropy import *
+from kusari.functions.loss.ctc import *
 from kusari.functions.loss.regression import *
 from kusari.functions.math.affine import *
 from kusari.functions.math.arithmetic import *
@@ -42,11 +42,11 @@ from kusari.functions.math.special import *
 from kusari.functions.math.sums import *
 from kusari.functions.math.trigonometric import *
 from kusari.functions.noise.dropping import *
-from kusari.functions.rnn.cells import *
-from kusari.functions.rnn.n_step import *
 from kusari.functions.normalization.batch import *
 from kusari.functions.normalization.layer import *
 from kusari.functions.pooling.windowed import *
+from kusari.functions.rnn.cells import *
+from kusari.functions.rnn.n_step import *
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")

@@ -29,6 +29,7 @@ def _check_positive(**counts: int | None) -> None:
 class _Prefetcher(BatchIterator):
     n_prefetch = 1
     _pool: Any = None
+    _transient = ("_pool", "_ahead")  # a load that fails must not bring cancelled work back
 
     def __init__(self, *args: Any) -> None:
         # Each entry is a request, (number of the first example, indices), and its shares.

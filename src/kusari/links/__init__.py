@@ -4,12 +4,12 @@ from kusari.links.connection.convolution import *
 from kusari.links.connection.dense import *
 from kusari.links.connection.embedding import *
 from kusari.links.loss.crf import *
+from kusari.links.normalization.batch import *
+from kusari.links.normalization.layer import *
 from kusari.links.rnn.gru import *
 from kusari.links.rnn.lstm import *
 from kusari.links.rnn.n_step import *
 from kusari.links.rnn.tree import *
-from kusari.links.normalization.batch import *
-from kusari.links.normalization.layer import *
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")

@@ -17,6 +17,7 @@ from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import copyto, is_array
 from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
 from kusari.links.link_hook import LinkHook, call_with_hooks
+from kusari.utils.array import Shape
 
 if TYPE_CHECKING:
     from kusari.links.sequential import Sequential
@@ -311,13 +312,20 @@ class Link(DeviceResident):
         for _, child in self._named_children():
             child.device_resident_accept(visitor)
 
+    def _nearest_shape(self, name: str, stored: Shape) -> Shape:
+        """Return the shape for a lazy parameter: `stored`, but with the sizes that are fixed."""
+        return stored
+
     def serialize(self, serializer: Any) -> None:
         """Save or load the parameters and persistents of the tree, as `serializer` does."""
         for name, param in self._own_params():
             stored = serializer(name, param.array)
             if param.array is None and stored is not None:
-                param.initialize(stored.shape)
-                copyto(param.array, stored)
+                param.initialize(self._nearest_shape(name, stored.shape))
+                if param.shape == stored.shape and param.dtype == stored.dtype:
+                    copyto(param.array, stored)
+                else:  # the serializer converts, or explains what does not fit
+                    serializer(name, param.array)
         for name in sorted(self._persistent):
             value = getattr(self, name)
             stored = serializer(name, value)

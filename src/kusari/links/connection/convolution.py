@@ -73,6 +73,17 @@ class _Filters(Link):
             first, second = second, first
         self.W.initialize((first, second // self.groups, *as_tuple(self.ksize, len(self.dilate))))
 
+    def _nearest_shape(self, name: str, stored: Shape) -> Shape:
+        is_usual = type(self)._initialize_params is _Filters._initialize_params
+        if name != "W" or not is_usual or self.out_channels is None:
+            return stored
+        first, second = (*stored, 1, 1)[:2]
+        if self._transposed:
+            second = self.out_channels // self.groups
+        else:
+            first = self.out_channels
+        return first, second, *as_tuple(self.ksize, len(self.dilate))
+
     def _weights_for(self, x: Operand) -> Parameter:
         if self.W.array is None:
             self._initialize_params(x.shape[1])

@@ -10,6 +10,7 @@ from kusari.autograd import Operand, Parameter, Variable, as_array
 from kusari.functions import linear
 from kusari.initializers import _get_initializer
 from kusari.links.link import Link
+from kusari.utils.array import Shape
 
 __all__ = ["Linear"]
 
@@ -54,6 +55,12 @@ class Linear(Link):
 
     def _initialize_params(self, in_size: int) -> None:
         self.W.initialize((self.out_size, in_size))
+
+    def _nearest_shape(self, name: str, stored: Shape) -> Shape:
+        is_usual = type(self)._initialize_params is Linear._initialize_params
+        if name == "W" and is_usual and self.out_size is not None:
+            return self.out_size, math.prod(stored[1:])
+        return stored
 
     @property
     def printable_specs(self) -> Iterator[tuple[str, Any]]:
