@@ -55,6 +55,7 @@ _LATE = {
     "get_current_reporter": "reporter",
     "report": "reporter",
     "report_scope": "reporter",
+    "cuda": "backends",
     "print_runtime_info": "runtime_info",
     "should_use_cudnn": "backends.cuda",
     "should_use_cudnn_tensor_core": "backends.cuda",

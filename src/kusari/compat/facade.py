@@ -14,7 +14,11 @@ from kusari.compat.paths import ALIASES, LEFT_OUT, PLACES
 from kusari.utils.absent import absent
 
 _MISSING: Any = object()
-_HIDDEN_BY_A_FUNCTION = ("chainer.dataset.tabular.from_data", "chainer.utils.experimental")
+_HIDDEN_BY_A_FUNCTION = (
+    "chainer.dataset.tabular.from_data",
+    "chainer.utils.experimental",
+    "chainer.utils.nondeterministic",
+)
 _originals: dict[tuple[str, str], Any] = {}  # what assignments have replaced
 
 

@@ -11,7 +11,7 @@ _TABLE = """
 chainer -> . compat.internals: _version
 chainer._backend -> backend:
 chainer._runtime_info -> runtime_info:
-chainer.backend -> backend compat.internals:
+chainer.backend -> backend:
 chainer.backends -> backends:
 chainer.backends._chainerx -> backend:
 chainer.backends._cpu -> backend:
@@ -19,7 +19,7 @@ chainer.backends.cuda -> backends.cuda:
 chainer.backends.intel64 -> backends.intel64:
 chainer.computational_graph -> computational_graph:
 chainer.configuration -> configuration:
-chainer.dataset -> dataset compat.internals: convert dataset_mixin download iterator
+chainer.dataset -> dataset: convert dataset_mixin download iterator
 chainer.dataset.tabular -> dataset.tabular dataset: _asmode _concat _join _slice _transform
     _with_converter delegate_dataset from_data tabular_dataset
 chainer.datasets -> datasets: _mnist_helper cifar concatenated_dataset dict_dataset fashion_mnist
@@ -72,7 +72,7 @@ chainer.gradient_check -> gradient_check:
 chainer.graph_optimizations -> static: static_graph static_graph_utilities
 chainer.initializer -> initializers:
 chainer.initializers -> initializers: constant normal orthogonal sampling uniform
-chainer.iterators -> iterators compat.internals: _statemachine dali_iterator multiprocess_iterator
+chainer.iterators -> iterators: _statemachine dali_iterator multiprocess_iterator
     multithread_iterator order_samplers serial_iterator
 chainer.link -> links.link links.chain:
 chainer.link_hook -> links.link_hook compat.internals:
@@ -96,7 +96,7 @@ chainer.links.rnn -> links: gru lstm mgu n_step_gru n_step_lstm n_step_rnn peeph
     zoneoutlstm
 chainer.links.theano -> : theano_function
 chainer.memory_layouts -> compat.internals:
-chainer.optimizer -> optimizers optimizer_hooks:
+chainer.optimizer -> optimizer optimizers compat.pickles:
 chainer.optimizer_hooks -> optimizer_hooks: gradient_clipping gradient_hard_clipping gradient_lars
     gradient_noise lasso weight_decay
 chainer.optimizers -> optimizers: ada_delta ada_grad adam corrected_momentum_sgd momentum_sgd msvag
@@ -122,11 +122,13 @@ chainer.training.triggers -> training.triggers training: early_stopping_trigger 
 chainer.training.updaters -> training.updaters training: multiprocess_parallel_updater
     parallel_updater standard_updater
 chainer.types -> compat.internals:
-chainer.utils -> utils compat.internals: _collections array cache conv conv_nd experimental
-    imgproc nondeterministic sparse walker_alias
+chainer.utils -> utils compat.internals: array cache experimental imgproc nondeterministic sparse
+    walker_alias
+chainer.utils.conv -> utils.conv compat.windows:
+chainer.utils.conv_nd -> utils.conv compat.windows:
 chainer.utils.argument -> utils.argument:
 chainer.utils.type_check -> utils.type_check:
-chainer.variable -> autograd compat.internals:
+chainer.variable -> autograd compat.pickles:
 chainer.warnings -> compat.internals:
 chainerx -> compat.chainerx: testing
 chainermn -> : communicators datasets extensions functions global_except_hook iterators links nccl

@@ -1,0 +1,82 @@
+"""Check that each name in a table of Chainer's API resolves, and takes Chainer's arguments.
+
+    kusari run conformance/api_table.py TABLE.tsv
+
+The table's columns are name, kind, projects (how many use it), signature and members.
+"""
+
+import csv
+import importlib
+import inspect
+import re
+import sys
+import unittest
+
+NOT_BUILT = ("chainermn", "onnx_chainer")
+
+
+def resolve(name):
+    top, *rest = name.split(".")
+    value = importlib.import_module(top)
+    for part in rest:
+        value = getattr(value, part)
+    return value
+
+
+def is_stand_in(value):
+    return type(value).__name__ == "_Absent"
+
+
+def argument_names(signature):
+    """List the names in a signature's text, without those of ``*args`` and ``**kwargs``."""
+    flat = signature[1:-1]
+    while (shorter := re.sub(r"\([^()]*\)|\[[^][]*\]|<[^<>]*>|'[^']*'", "", flat)) != flat:
+        flat = shorter
+    return re.findall(r"(?:^|, )(\w+)", flat)
+
+
+def faults(row):
+    try:
+        value = resolve(row["name"])
+    except (AttributeError, ImportError) as error:
+        return [f"does not resolve ({error})"]
+    if is_stand_in(value):
+        return []
+    found = [
+        f"lacks the member {member}"
+        for member in (row["members"] or "").split()
+        if not hasattr(value, member) and not re.match(r"assert|fail", member)
+        if not hasattr(unittest.TestCase, member)
+    ]
+    if row["signature"]:
+        try:
+            ours = inspect.signature(value).parameters
+        except ValueError:
+            return found
+        if not any(p.kind in (p.VAR_KEYWORD, p.VAR_POSITIONAL) for p in ours.values()):
+            found += [
+                f"lacks the argument {n}" for n in argument_names(row["signature"]) if n not in ours
+            ]
+    return found
+
+
+def main(path):
+    with open(path, encoding="utf-8") as table:
+        rows = list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
+    built = [row for row in rows if not row["name"].startswith(NOT_BUILT)]
+    wrong = {row["name"]: found for row in built if (found := faults(row))}
+    for name, found in wrong.items():
+        print(f"{name}: {'; '.join(found)}")
+    absent = [
+        r["name"] for r in built if r["name"] not in wrong and is_stand_in(resolve(r["name"]))
+    ]
+    print(f"Stand-ins that explain their absence: {', '.join(absent)}")
+    print(
+        f"{len(built) - len(wrong)} of {len(built)} names are in order; "
+        f"{len(rows) - len(built)} more belong to {' and '.join(NOT_BUILT)}."
+    )
+    return bool(wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
