@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import ContextDecorator
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
@@ -140,32 +139,45 @@ for _name, _value in {
 config = LocalConfig(global_config)
 
 
-@contextmanager
-def using_config(name: str, value: Any, config: LocalConfig = config) -> Iterator[None]:
+_UNSET = object()
+
+
+class _Override(ContextDecorator):
+    def __init__(self, name: str, value: Any, config: LocalConfig) -> None:
+        self.name, self.value, self.config = name, value, config
+        self.previous: list[Any] = []  # a list, since programs keep one and enter it repeatedly
+
+    def _recreate_cm(self) -> _Override:  # a decorated function may run in several threads
+        return _Override(self.name, self.value, self.config)
+
+    def __enter__(self) -> None:
+        overrides = vars(self.config)
+        self.previous.append(overrides.get(self.name, _UNSET))
+        overrides[self.name] = self.value
+
+    def __exit__(self, *exception: object) -> None:
+        if (previous := self.previous.pop()) is _UNSET:
+            vars(self.config).pop(self.name, None)
+        else:
+            vars(self.config)[self.name] = previous
+
+
+def using_config(name: str, value: Any, config: LocalConfig = config) -> _Override:
     """Give a setting another value inside a ``with`` block, in this thread only.
 
     >>> with using_config("train", False):
     ...     config.train
     False
     """
-    overrides = vars(config)
-    was_overridden, previous = name in overrides, overrides.get(name)
-    overrides[name] = value
-    try:
-        yield
-    finally:
-        if was_overridden:
-            overrides[name] = previous
-        else:
-            overrides.pop(name, None)
+    return _Override(name, value, config)
 
 
-def no_backprop_mode() -> AbstractContextManager[None]:
+def no_backprop_mode() -> _Override:
     """Record no graph inside a ``with`` block, which saves memory in inference."""
     return using_config("enable_backprop", False)
 
 
-def force_backprop_mode() -> AbstractContextManager[None]:
+def force_backprop_mode() -> _Override:
     """Record the graph inside a ``with`` block, even within `no_backprop_mode`."""
     return using_config("enable_backprop", True)
 

@@ -91,7 +91,7 @@ class _Pass:
 
             needs = []
             for i, node in enumerate(inputs):
-                if node.requires_grad and (relevant is None or node in relevant):
+                if node.requires_grad if relevant is None else node in relevant:
                     needs.append(i)
             if not needs:
                 continue
@@ -287,7 +287,11 @@ def _between(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> set[Var
     reached = {x.node for x in inputs}
     for function in sorted(functions.values(), key=lambda function: function.rank):
         if not reached.isdisjoint(function.inputs):
-            reached.update(reference() for reference in function.outputs)
+            # Naming an input asks for its gradient, whatever its `requires_grad`. But an output
+            # whose flag was switched off by hand still stops the gradient.
+            flagged = any(x.requires_grad for x in function.inputs)
+            results = (reference() for reference in function.outputs)
+            reached.update(y for y in results if y is not None and (y.requires_grad or not flagged))
     return reached
 
 
@@ -339,7 +343,7 @@ def grad(
             gx = walk.grads.get(x.node, walk.wanted[x.node])
             if gx is not None:
                 gx = walk.private(x.node, gx)
-                gx = gx if enable_double_backprop else Variable(gx)
+                gx = gx if enable_double_backprop else Variable(gx, requires_grad=False)
                 walk.owned.discard(x.node)  # an input may be listed twice
             if addend is not None:
                 gx = as_variable(addend) if gx is None else gx + addend

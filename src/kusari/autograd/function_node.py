@@ -144,7 +144,7 @@ class FunctionNode:
 
     def _check(self, arrays: Arrays) -> None:
         if type(self).check_type_forward is not FunctionNode.check_type_forward:
-            self.check_type_forward(type_check.get_types(arrays, "in_types", True))
+            type_check.run(self.check_type_forward, arrays)
 
     def _forward_observed(self, arrays: Arrays) -> Arrays:
         """Run `forward` on the inputs' device, with the hooks and debug mode's checks."""

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from kusari import initializers
 from kusari.autograd.variable import NEVER_CLEARED, Variable
 from kusari.backend import Device, get_device, get_device_from_array, is_array
 from kusari.backend.devices import CPU
+from kusari.configuration import get_dtype
 from kusari.utils.array import Array
 
 
@@ -62,6 +65,12 @@ class Parameter(Variable):
     def grad_was_never_cleared(self) -> bool:
         """Whether `grad` still reads as the NaN that it starts with."""
         return self._grad is NEVER_CLEARED
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The array's dtype, or the one that `initialize` would give it."""
+        array = self._data[0]
+        return get_dtype(getattr(self.initializer, "dtype", None)) if array is None else array.dtype
 
     @property
     def device(self) -> Device:

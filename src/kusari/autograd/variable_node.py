@@ -64,7 +64,8 @@ class VariableNode:
 
     @property
     def label(self) -> str:
-        return f"{self.shape}, {self.dtype}" if self.shape != () else str(self.dtype)
+        lengths = ", ".join(map(str, self.shape or ()))
+        return f"({lengths}), {self.dtype}" if lengths else str(self.dtype)
 
     @property
     def grad(self) -> Array:

@@ -73,6 +73,14 @@ def _mean(
     return average(self, axis, weights, keepdims)
 
 
+def _truediv(self: Variable, other: Any) -> Variable:
+    # A NumPy zero gives infinities, as it does with arrays; only Python's own zero raises.
+    return _div(
+        self, self.xp.asarray(other) if isinstance(other, np.generic) and not other else other
+    )
+
+
+_div = _binary(ops.Div, lambda value: ops.MulConstant(1 / value))
 _add, _mul = _binary(ops.Add, ops.AddConstant), _binary(ops.Mul, ops.MulConstant)
 
 for _name, _method in {
@@ -86,7 +94,7 @@ for _name, _method in {
     "__rsub__": _binary(ops.Sub, ops.SubFromConstant, reflected=True),
     "__mul__": _mul,
     "__rmul__": _mul,
-    "__truediv__": _binary(ops.Div, lambda value: ops.MulConstant(1 / value)),
+    "__truediv__": _truediv,
     "__rtruediv__": _binary(ops.Div, ops.DivFromConstant, reflected=True),
     "__floordiv__": lambda self, other: _floor(self / other),
     "__rfloordiv__": lambda self, other: _floor(other / self),

@@ -266,6 +266,7 @@ class Link(DeviceResident):
         if mode == "share":
             twin = copy.copy(self)
             twin._detach_from_original()
+            twin.name = None
         elif mode in ("copy", "init"):
             twin = copy.deepcopy(self)
             if mode == "init":
@@ -274,7 +275,6 @@ class Link(DeviceResident):
                         param.initialize(param.shape)
         else:
             raise ValueError(f"mode is {mode!r}; use 'share', 'copy' or 'init'.")
-        twin.name = None
         return twin
 
     def _detach_from_original(self) -> None:

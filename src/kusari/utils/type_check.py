@@ -150,7 +150,7 @@ def _text(operand: Any, priority: int = _COMPARISON) -> str:
         return f"({', '.join(map(_text, operand))}{',' * (len(operand) == 1)})"
     if isinstance(operand, Expr) and operand.priority < priority:
         return f"({operand})"
-    return str(operand)
+    return repr(operand) if isinstance(operand, str) else str(operand)
 
 
 def _add_arithmetic(name: str, symbol: str, priority: int) -> None:
@@ -202,17 +202,40 @@ class TypeInfoTuple(tuple[Any, ...]):
         return Variable(len(self), f"{self.name}.size")
 
 
+def _info(x: Array) -> TypeInfo:
+    return TypeInfo((), None) if x is None else TypeInfo(x.shape, x.dtype)
+
+
 def get_types(data: Sequence[Array], name: str, accept_none: bool) -> TypeInfoTuple:
     """Describe arrays as expressions called ``name[0]``, ``name[1]`` and so on."""
-    types = TypeInfoTuple(
-        Variable(
-            TypeInfo((), None) if x is None and accept_none else TypeInfo(x.shape, x.dtype),
-            f"{name}[{i}]",
-        )
-        for i, x in enumerate(data)
-    )
+    if not accept_none and any(x is None for x in data):
+        raise TypeError(f"{name} must hold arrays, but holds None.")
+    types = TypeInfoTuple(Variable(_info(x), f"{name}[{i}]") for i, x in enumerate(data))
     types.name = name
     return types
+
+
+class _PlainTypes(tuple[TypeInfo, ...]):
+    def size(self) -> int:
+        return len(self)
+
+
+def run(check: Callable[[Any], None], arrays: Sequence[Array]) -> None:
+    """Call a ``check_type_forward`` on the types of `arrays`.
+
+    It gets plain values, so any Python works in it. Only if it fails is it repeated on
+    expressions, whose text makes the message.
+    """
+    try:
+        check(_PlainTypes(_info(x) for x in arrays))
+    except InvalidType as plain:
+        try:
+            check(get_types(arrays, "in_types", True))
+        except InvalidType as worded:
+            raise worded from None
+        except Exception:  # it does something, such as `len`, that expressions cannot
+            raise plain from None
+        raise
 
 
 def eval(exp: Any) -> Any:
@@ -241,9 +264,9 @@ def make_variable(value: Any, name: str) -> Expr:
     return Variable(value, name)
 
 
-def prod(xs: Any) -> Expr:
-    """Return the product of a sequence, as an expression."""
-    return Variable(math.prod, "prod")(xs)
+def prod(xs: Any) -> Any:
+    """Return the product of a sequence; of an expression, as an expression."""
+    return Variable(math.prod, "prod")(xs) if isinstance(xs, Expr) else math.prod(xs)
 
 
 def expect_broadcast_shapes(*shape_types: Any) -> None:
