@@ -65,7 +65,9 @@ def _left_out(path: str, name: str) -> Any:
 class Facade(ModuleType):
     """One of Chainer's modules. It looks names up in Kusari as they are first used.
 
-    Assigning to it also assigns in Kusari, so that switches and patches take effect there.
+    Assignments reach as far as they do in Chainer. A switch is set in Kusari. A function that is
+    replaced in the module that defines it is replaced for Kusari's own callers too; one replaced
+    in a package, such as ``chainer.functions``, only for those who look there.
     """
 
     def __getattr__(self, name: str) -> Any:
@@ -98,10 +100,16 @@ class Facade(ModuleType):
         place, old = _find(path, name)
         if place is None:
             return super().__setattr__(name, value)
-        _originals.setdefault((path, name), old)
-        vars(self).pop(name, None)
-        for module in {place, *_users(path, name, old)}:
-            setattr(module, name, value)
+        old = vars(self).get(name, old)
+        original = _originals.setdefault((path, name), old)
+        if not callable(original):
+            vars(self).pop(name, None)
+            return setattr(place, name, value)
+        vars(self)[name] = value
+        if not _children(path):
+            for module in _holders(name, old):
+                if old is not original or not hasattr(module, "__path__"):
+                    vars(module)[name] = value
 
     def __delattr__(self, name: str) -> None:
         """Undo the assignments to `name`, which is how ``mock.patch`` may end."""
@@ -126,18 +134,13 @@ def _public_names(path: str) -> list[str]:
     return sorted(name for name in names if not name.startswith("_"))
 
 
-def _users(path: str, name: str, old: Any) -> list[ModuleType]:
-    """List the modules of Kusari that a patch of ``path.name`` must also reach.
-
-    Chainer's code calls a function through the module that defines it, never through a package.
-    So a patch there reaches the library's own callers, and a patch on a package does not.
-    """
-    if _children(path) or not callable(old):
-        return []
+def _holders(name: str, value: Any) -> list[ModuleType]:
+    """List the facades and the modules of Kusari that have `value` as `name`."""
     return [
         module
         for key, module in list(sys.modules.items())
-        if key.startswith("kusari.") and module is not None and vars(module).get(name) is old
+        if isinstance(module, Facade) or (module and key.partition(".")[0] == "kusari")
+        if vars(module).get(name) is value
     ]
 
 

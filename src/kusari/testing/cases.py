@@ -63,6 +63,7 @@ class _Case(unittest.TestCase):
     backend_config: Any = None
     contiguous: str | None = None
     dodge_nondifferentiable = False
+    numerical_grad_dtype: Any = np.float64
     skip_forward_test = skip_backward_test = False
     check_forward_options: Any = None
     check_backward_options: Any = None
@@ -141,7 +142,7 @@ class _Case(unittest.TestCase):
     ) -> None:
         """Run `check` on arguments from `draw`, which is asked again if they lie on a kink."""
         dodge = self.dodge_nondifferentiable
-        options = {"dtype": np.float64, "detect_nondifferentiable": dodge, **options}
+        options = {"dtype": self.numerical_grad_dtype, "detect_nondifferentiable": dodge, **options}
         for _ in range(_TRIES_TO_DODGE_A_KINK):
             arguments = draw()
             with contextlib.suppress(NondifferentiableError), self.backend_config:

@@ -1,0 +1,146 @@
+"""What a Chainer program sees. test_facade.py runs this file."""
+
+import importlib
+import pickle
+import warnings
+from unittest import mock
+
+import chainer
+import chainer.functions as F
+import chainer.links as L
+import numpy as np
+import pytest
+
+import kusari
+from kusari.compat.paths import PLACES
+
+
+def test_every_module_imports_and_every_place_exists():
+    for path in PLACES:
+        assert importlib.import_module(path).__name__ == path
+    # The hooks' modules come with their own release.
+    places = {place for row in PLACES.values() for place in row}
+    places -= {"kusari.function_hooks", "kusari.link_hooks"}
+    assert [place for place in sorted(places) if not importlib.util.find_spec(place)] == []
+
+
+def test_the_objects_are_kusaris_own():
+    from chainer.functions.activation.relu import ReLU, relu
+    from chainer.links.connection.linear import Linear
+    from chainer.optimizers.adam import AdamRule
+
+    assert chainer.variable.Variable is kusari.Variable and Linear is kusari.links.Linear
+    assert relu is kusari.functions.relu and type(relu(np.ones(1)).creator) is ReLU
+    assert isinstance(chainer.optimizers.Adam().create_update_rule(), AdamRule)
+    assert type(pickle.loads(pickle.dumps(L.Linear(1)))) is Linear
+
+
+def test_one_name_means_the_right_thing_in_each_module():
+    assert L.Parameter is not chainer.Parameter
+    assert issubclass(F.normalization.batch_normalization.BatchNormalization, chainer.FunctionNode)
+    assert issubclass(L.normalization.batch_normalization.BatchNormalization, chainer.Link)
+    vision = L.model.vision
+    assert len({vision.vgg.prepare, vision.resnet.prepare, vision.googlenet.prepare}) == 3
+
+
+def test_a_module_named_like_its_function_does_not_hide_it():
+    from chainer.utils.experimental import experimental
+
+    assert chainer.utils.experimental is experimental
+
+
+def test_aliases_stars_and_typos():
+    import chainer.cuda
+
+    assert chainer.cuda is chainer.backends.cuda is chainer.backend.cuda
+    names = {}
+    exec("from chainer import *; from chainer.functions import *", names)
+    assert names["functions"] is F and names["relu"] is F.relu and "relu" in dir(F)
+    with pytest.raises(AttributeError, match="no attribute 'rleu'"):
+        F.rleu  # noqa: B018
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("chainer.functions.nothing")
+
+
+def test_a_switch_reaches_kusari(monkeypatch):
+    monkeypatch.setattr(chainer, "disable_experimental_feature_warning", True)
+    with warnings.catch_warnings(action="error"):
+        chainer.utils.experimental("anything")
+    monkeypatch.undo()
+    assert chainer.disable_experimental_feature_warning is False
+
+
+def test_a_patch_on_a_package_reaches_users_but_not_the_library():
+    original = F.linear
+    with mock.patch("chainer.functions.linear", return_value="patched"):
+        assert F.linear() == "patched"
+        assert L.Linear(1)(np.ones((1, 1), "f")).shape == (1, 1)
+    assert F.linear is original is kusari.functions.linear
+
+
+def test_a_patch_on_the_defining_module_reaches_the_library():
+    original = F.linear
+    with mock.patch("chainer.functions.connection.linear.linear", return_value="patched"):
+        assert L.Linear(1)(np.ones((1, 1), "f")) == "patched"
+    assert L.Linear(1)(np.ones((1, 1), "f")).shape == (1, 1) and kusari.functions.linear is original
+
+
+def test_a_patch_may_call_the_other_name_of_its_function():
+    with mock.patch.object(F, "tanh", lambda x: F.activation.tanh.tanh(x) + 1):
+        assert F.tanh(np.zeros(1)).array == 1
+    with mock.patch.object(F.activation.sigmoid, "sigmoid", lambda x: F.sigmoid(x) * 2):
+        assert F.activation.sigmoid.sigmoid(np.zeros(1)).array == 1
+
+
+def test_a_name_first_used_during_a_patch_is_restored_too():
+    with mock.patch("chainer.reporter.report"):
+        chainer.report({})
+    assert chainer.report is kusari.reporter.report and not isinstance(chainer.report, mock.Mock)
+
+
+def test_chainerx_and_ideep_report_themselves_unavailable():
+    import chainerx
+
+    assert not chainerx.is_available() and not isinstance(np.ones(1), chainerx.ndarray)
+    assert not chainer.backends.intel64.is_ideep_available()
+
+
+@pytest.mark.parametrize(
+    "module, name, word",
+    [
+        ("chainerx", "array", "ChainerX"),
+        ("chainer.links.caffe", "CaffeFunction", "Caffe"),
+        ("chainer.exporters.caffe", "export", "Caffe"),
+        ("chainer.links", "TheanoFunction", "Theano"),
+        ("chainermn", "create_communicator", "multi-node"),
+        ("onnx_chainer", "export", "ONNX"),
+    ],
+)
+def test_what_is_left_out_imports_and_says_so_on_use(module, name, word):
+    stand_in = getattr(importlib.import_module(module), name)
+    with pytest.raises(RuntimeError, match=word):
+        stand_in()
+
+
+@pytest.mark.parametrize("cover_all", [False, True])
+def test_im2col_holds_the_windows_and_col2im_is_its_transpose(cover_all):
+    rng, conv = np.random.RandomState(0), chainer.utils.conv
+    x = rng.randn(2, 3, 6, 7)
+    col = conv.im2col_cpu(x, 3, 2, 2, 1, 1, 0, pval=-np.inf, cover_all=cover_all)
+    pooled = F.max_pooling_2d(x, (3, 2), (2, 1), (1, 0), cover_all)
+    np.testing.assert_array_equal(col.max(axis=(2, 3)), pooled.array)
+    col = conv.im2col(x, 3, 2, 2, 1, 1, 0, cover_all, dx=2)
+    weights = rng.randn(*col.shape)
+    back = conv.col2im(weights, 2, 1, 1, 0, 6, 7, dx=2)
+    np.testing.assert_allclose((col * weights).sum(), (x * back).sum())
+
+
+def test_the_private_lstm_step_is_one_step_of_the_layer():
+    link = L.NStepLSTM(1, 3, 2, 0)
+    x, h, c = (
+        np.random.RandomState(n).randn(1, size).astype("f") for n, size in enumerate((3, 2, 2))
+    )
+    expected = link(h[None], c[None], [x])[:2]
+    found = F.rnn.n_step_lstm._lstm(x, h, c, link.ws[0], link.bs[0])
+    for y, value in zip(found, expected, strict=True):
+        np.testing.assert_allclose(y.array, value.array[0], atol=1e-6)
