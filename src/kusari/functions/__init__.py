@@ -1,8 +1,8 @@
 """Differentiable operations. Each takes Variables or arrays, and returns Variables."""
 
 from kusari.functions import operators as operators
-from kusari.functions.activation.probabilities import *
 from kusari.functions.activation.gated import *
+from kusari.functions.activation.probabilities import *
 from kusari.functions.activation.rectifiers import *
 from kusari.functions.activation.squashing import *
 from kusari.functions.activation.variants import *
@@ -16,16 +16,25 @@ from kusari.functions.array.repeating import *
 from kusari.functions.array.selection import *
 from kusari.functions.array.sequences import *
 from kusari.functions.array.shapes import *
+from kusari.functions.connection.bilinear import *
 from kusari.functions.connection.convolution import *
 from kusari.functions.connection.dense import *
 from kusari.functions.connection.embedding import *
 from kusari.functions.evaluation.scores import *
 from kusari.functions.forgetting import *
+from kusari.functions.image.patches import *
+from kusari.functions.image.regions import *
+from kusari.functions.image.resizing import *
+from kusari.functions.image.warping import *
 from kusari.functions.loss.binary import *
+from kusari.functions.loss.covariance import *
 from kusari.functions.loss.crf import *
 from kusari.functions.loss.cross_entropy import *
 from kusari.functions.loss.ctc import *
+from kusari.functions.loss.likelihoods import *
+from kusari.functions.loss.margins import *
 from kusari.functions.loss.regression import *
+from kusari.functions.loss.sampling import *
 from kusari.functions.math.affine import *
 from kusari.functions.math.arithmetic import *
 from kusari.functions.math.contraction import *
@@ -44,6 +53,11 @@ from kusari.functions.math.trigonometric import *
 from kusari.functions.noise.dropping import *
 from kusari.functions.normalization.batch import *
 from kusari.functions.normalization.layer import *
+from kusari.functions.normalization.per_example import *
+from kusari.functions.normalization.renormalization import *
+from kusari.functions.normalization.whitening import *
+from kusari.functions.pooling.pyramid import *
+from kusari.functions.pooling.unpooling import *
 from kusari.functions.pooling.windowed import *
 from kusari.functions.rnn.cells import *
 from kusari.functions.rnn.n_step import *

@@ -44,3 +44,8 @@ def reduced(loss: Variable, reduce: str) -> Variable:
     if reduce == "no":
         return loss
     return mean(loss) if reduce == "mean" and loss.size else sum(loss)
+
+
+def per_example(loss: Variable, reduce: str) -> Variable:
+    """Apply "no", or "mean" as the sum over all axes divided by the length of the first."""
+    return loss if reduce == "no" else sum(loss) / max(len(loss), 1)

@@ -1,0 +1,62 @@
+"""Batch renormalization (Ioffe, 2017)."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.functions.normalization.batch import (
+    BatchNormalization,
+    batch_normalization,
+    fixed_batch_normalization,
+)
+from kusari.kernels.layout import as_matrix
+from kusari.kernels.normalization import column_moments
+from kusari.utils.array import Array
+
+__all__ = ["batch_renormalization", "fixed_batch_renormalization"]
+
+
+def batch_renormalization(
+    x: Operand,
+    gamma: Operand,
+    beta: Operand,
+    rmax: float,
+    dmax: float,
+    eps: float = 2e-5,
+    running_mean: Array = None,
+    running_var: Array = None,
+    decay: float = 0.9,
+    update_statistics: bool = False,
+) -> Variable:
+    """`batch_normalization`, corrected towards what the running statistics would give.
+
+    The standardized values are scaled by r and shifted by d, which count as constants.
+
+    Args:
+        rmax: r is clipped to between ``1 / rmax`` and `rmax`.
+        dmax: d is clipped to between ``-dmax`` and `dmax`.
+        running_mean, running_var: Required.
+        update_statistics: Move those towards the batch's, in place.
+    """
+    if running_mean is None or running_var is None:
+        raise TypeError("batch_renormalization needs running_mean and running_var.")
+    array, gamma = as_array(x), as_variable(gamma)
+    BatchNormalization(eps, running_mean, running_var).check(array, gamma.array, as_array(beta))
+    wide = np.promote_types(x.dtype, np.float32)
+    columns = as_matrix(x.shape, tuple(range(1, 1 + gamma.ndim)))(array).astype(wide, copy=False)
+    mean, var = (moment.reshape(gamma.shape) for moment in column_moments(columns))
+    running_std = (running_var.astype(wide) + eps) ** 0.5
+    r = ((var + eps) ** 0.5 / running_std).clip(1 / rmax, rmax)
+    d = ((mean - running_mean) / running_std).clip(-dmax, dmax)
+    updated = (
+        {"running_mean": running_mean, "running_var": running_var} if update_statistics else {}
+    )
+    return batch_normalization(x, gamma * r, gamma * d + beta, eps=eps, decay=decay, **updated)
+
+
+def fixed_batch_renormalization(
+    x: Operand, gamma: Operand, beta: Operand, mean: Operand, var: Operand, eps: float = 2e-5
+) -> Variable:
+    """The same as `fixed_batch_normalization`."""
+    return fixed_batch_normalization(x, gamma, beta, mean, var, eps)

@@ -1,0 +1,184 @@
+"""Undoing pooling."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd.function_node import Arrays
+from kusari.functions.checks import check_floats, check_integers, check_shape
+from kusari.functions.linear_map import LinearMap
+from kusari.functions.pooling.windowed import Pooling2D, PoolingND
+from kusari.functions.sliding import check_images, component, named, spatial_axes
+from kusari.kernels import pooling
+from kusari.kernels.windows import Windows, windows_over
+from kusari.utils.array import Array, Shape
+from kusari.utils.conv import get_deconv_outsize
+from kusari.utils.type_check import InvalidType
+
+__all__ = ["unpooling_1d", "unpooling_2d", "unpooling_3d", "unpooling_nd", "upsampling_2d"]
+
+
+class _Unpooling(PoolingND, LinearMap):
+    """Takes the arguments of the pooling that it undoes."""
+
+    outs: Any = None
+    outh, outw = component("outs", 0), component("outs", 1)
+
+    def _pooling(self, sizes: Shape) -> Windows:
+        outs = (None,) * self.ndim if self.outs is None else self.outs
+        if len(outs) != self.ndim:
+            raise ValueError(f"outsize must have {self.ndim} entries, but is {outs}.")
+        window = self.ksize, self.stride, self.pad
+        outs = tuple(
+            get_deconv_outsize(n, k, s, p, self.cover_all) if out is None else operator.index(out)
+            for out, n, k, s, p in zip(outs, sizes, *window, strict=True)
+        )
+        return windows_over(outs, *window, (1,) * self.ndim, self.cover_all)
+
+    def check(self, x: Array) -> None:
+        check_floats(x)
+        check_images(x, self.ndim)
+        windows = self._pooling(x.shape[2:])
+        if min(windows.in_size) < 1 or windows.out_size != x.shape[2:]:
+            raise InvalidType(
+                f"x {x.shape} cannot unpool to {windows.in_size}, which pools to "
+                f"{windows.out_size} with ksize={self.ksize}, stride={self.stride}, "
+                f"pad={self.pad} and cover_all={self.cover_all}."
+            )
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self.windows = self._pooling(inputs[0].shape[2:])
+        self.outs = self.windows.in_size
+        return LinearMap.forward(self, inputs)
+
+
+class UnpoolingND(_Unpooling):
+    """Adds each element to its whole window: the transpose of pooling by sums."""
+
+    def __init__(
+        self,
+        ndim: int,
+        ksize: Any,
+        stride: Any = None,
+        pad: Any = 0,
+        outsize: Any = None,
+        cover_all: bool = True,
+    ) -> None:
+        PoolingND.__init__(self, ndim, ksize, stride, pad, cover_all)
+        self.outs = outsize
+
+    def map(self, x: Array) -> Array:
+        return pooling.sum_pool_transposed(x, self.windows, 1.0)
+
+    def adjoint(self, gy: Array) -> Array:
+        return pooling.sum_pool(gy, self.windows, 1.0)
+
+
+class Unpooling2D(UnpoolingND, Pooling2D):
+    def __init__(
+        self,
+        ksize: Any,
+        stride: Any = None,
+        pad: Any = 0,
+        outsize: Any = None,
+        cover_all: bool = True,
+    ) -> None:
+        super().__init__(2, ksize, stride, pad, outsize, cover_all)
+
+
+class Upsampling2D(Unpooling2D):
+    """Adds each element to one place in its window: the transpose of max pooling."""
+
+    def __init__(
+        self,
+        indexes: Operand,
+        ksize: Any,
+        stride: Any = None,
+        pad: Any = 0,
+        outsize: Any = None,
+        cover_all: bool = True,
+    ) -> None:
+        super().__init__(ksize, stride, pad, outsize, cover_all)
+        self.indexes = as_array(indexes)
+
+    def check(self, x: Array) -> None:
+        super().check(x)
+        check_integers("indexes", self.indexes)
+        check_shape("indexes", self.indexes, x.shape)
+        for index in (self.indexes.min(), self.indexes.max()) if x.size else ():
+            if not 0 <= index < self.kh * self.kw:
+                raise IndexError(f"The index {index} is outside a window of {self.ksize}.")
+
+    def map(self, x: Array) -> Array:
+        return pooling.add_to_taps(x, self.indexes, self.windows)
+
+    def adjoint(self, gy: Array) -> Array:
+        return pooling.read_taps(gy, self.indexes, self.windows)
+
+
+def unpooling_nd(
+    x: Operand,
+    ksize: Any,
+    stride: Any = None,
+    pad: Any = 0,
+    outsize: Any = None,
+    cover_all: bool = True,
+) -> Variable:
+    """Copy each element of ``(batch, channels, ...)`` over a window; overlaps add up.
+
+    Args:
+        ksize, stride, pad, cover_all: Those of the pooling to undo.
+        outsize: The size before that pooling. By default it is the smallest that fits, which
+            with `cover_all` cuts the last window short.
+
+    >>> unpooling_nd(np.array([[[1.0, 2.0]]]), 2, cover_all=False)
+    variable([[[1., 1., 2., 2.]]])
+    """
+    ndim = spatial_axes("unpooling_nd", x, None)
+    return UnpoolingND(ndim, ksize, stride, pad, outsize, cover_all).apply((x,))[0]
+
+
+def unpooling_2d(
+    x: Operand,
+    ksize: Any,
+    stride: Any = None,
+    pad: Any = 0,
+    outsize: Any = None,
+    cover_all: bool = True,
+) -> Variable:
+    """`unpooling_nd` for images."""
+    return Unpooling2D(ksize, stride, pad, outsize, cover_all).apply((x,))[0]
+
+
+def _unpooling_of_rank(name: str, ndim: int) -> Any:
+    @functools.wraps(unpooling_nd)
+    def unpooling(x: Operand, *args: Any, **kwargs: Any) -> Variable:
+        spatial_axes(name, x, ndim)
+        return unpooling_nd(x, *args, **kwargs)
+
+    unpooling.__doc__ = f"`unpooling_nd` for inputs with {ndim + 2} axes."
+    return named(unpooling, name)
+
+
+unpooling_1d = _unpooling_of_rank("unpooling_1d", 1)
+unpooling_3d = _unpooling_of_rank("unpooling_3d", 3)
+
+
+def upsampling_2d(
+    x: Operand,
+    indexes: Operand,
+    ksize: Any,
+    stride: Any = None,
+    pad: Any = 0,
+    outsize: Any = None,
+    cover_all: bool = True,
+) -> Variable:
+    """Like `unpooling_2d`, but fill only the place in each window that `indexes` gives.
+
+    Args:
+        indexes: From ``max_pooling_2d(..., return_indices=True)``.
+    """
+    return Upsampling2D(indexes, ksize, stride, pad, outsize, cover_all).apply((x,))[0]

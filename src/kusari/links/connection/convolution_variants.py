@@ -1,0 +1,124 @@
+"""Convolutions whose weights or taps differ from place to place."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kusari import functions as F
+from kusari.autograd import Operand, Parameter, Variable
+from kusari.initializers import _get_initializer
+from kusari.links.chain import Chain
+from kusari.links.connection.convolution import Convolution2D
+from kusari.links.link import Link
+from kusari.utils.conv import as_tuple, get_conv_outsize
+
+__all__ = ["DeformableConvolution2D", "LocalConvolution2D"]
+
+
+class LocalConvolution2D(Link):
+    """`functions.local_convolution_2d`: a convolution with its own weights at each position.
+
+    Args:
+        in_channels: None to infer it at the first call.
+        in_size: The input's height and width; None likewise.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        in_size: Any = None,
+        ksize: Any = None,
+        stride: Any = 1,
+        nobias: bool = False,
+        initialW: Any = None,
+        initial_bias: Any = None,
+    ) -> None:
+        super().__init__()
+        self.out_channels, self.nobias = out_channels, nobias
+        self.ksize, self.stride = ksize, as_tuple(stride, 2)
+        bias = _get_initializer(0 if initial_bias is None else initial_bias)
+        with self.init_scope():
+            self.W = Parameter(_get_initializer(initialW))
+            self.b = None if nobias else Parameter(bias)
+        if in_channels is not None and in_size is not None:
+            self._initialize_params(in_channels, in_size)
+
+    def _initialize_params(self, in_channels: int, in_size: Any) -> None:
+        ksize = as_tuple(self.ksize, 2)
+        positions = map(get_conv_outsize, as_tuple(in_size, 2), ksize, self.stride, (0, 0))
+        outputs = self.out_channels, *positions
+        self.W.initialize((*outputs, in_channels, *ksize))
+        if self.b is not None:
+            self.b.initialize(outputs)
+
+    def forward(self, x: Operand) -> Variable:
+        if self.W.array is None:
+            self._initialize_params(x.shape[1], x.shape[2:])
+        return F.local_convolution_2d(x, self.W, self.b, self.stride)
+
+
+class DeformableConvolution2DSampler(Link):
+    """`functions.deformable_convolution_2d_sampler`. `W` and `b` start at 0 by default."""
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        ksize: Any,
+        stride: Any = 1,
+        pad: Any = 0,
+        nobias: bool = False,
+        initialW: Any = None,
+        initial_bias: Any = None,
+    ) -> None:
+        super().__init__()
+        self.out_channels, self.ksize = out_channels, ksize
+        self.stride, self.pad = as_tuple(stride, 2), as_tuple(pad, 2)
+        weights, bias = (_get_initializer(0 if i is None else i) for i in (initialW, initial_bias))
+        with self.init_scope():
+            self.W = Parameter(weights)
+            self.b = None if nobias else Parameter(bias)
+        if in_channels is not None:
+            self._initialize_params(in_channels)
+
+    def _initialize_params(self, in_channels: int) -> None:
+        self.W.initialize((self.out_channels, in_channels, *as_tuple(self.ksize, 2)))
+        if self.b is not None:
+            self.b.initialize(self.out_channels)
+
+    def forward(self, x: Operand, offset: Operand) -> Variable:
+        if self.W.array is None:
+            self._initialize_params(x.shape[1])
+        return F.deformable_convolution_2d_sampler(x, offset, self.W, self.b, self.stride, self.pad)
+
+
+class DeformableConvolution2D(Chain):
+    """A convolution, `deform_conv`, whose taps are moved by the output of `offset_conv`."""
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        ksize: Any,
+        stride: Any = 1,
+        pad: Any = 0,
+        offset_nobias: bool = False,
+        offset_initialW: Any = None,
+        offset_initial_bias: Any = None,
+        deform_nobias: bool = False,
+        deform_initialW: Any = None,
+        deform_initial_bias: Any = None,
+    ) -> None:
+        super().__init__()
+        kh, kw = as_tuple(ksize, 2)
+        offset = offset_nobias, offset_initialW, offset_initial_bias
+        deform = deform_nobias, deform_initialW, deform_initial_bias
+        with self.init_scope():
+            self.offset_conv = Convolution2D(in_channels, 2 * kh * kw, ksize, stride, pad, *offset)
+            self.deform_conv = DeformableConvolution2DSampler(
+                in_channels, out_channels, ksize, stride, pad, *deform
+            )
+
+    def forward(self, x: Operand) -> Variable:
+        return self.deform_conv(x, self.offset_conv(x))

@@ -1,0 +1,91 @@
+"""Layers whose parameters act on each element alone."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kusari import functions as F
+from kusari.autograd import Operand, Parameter, Variable
+from kusari.links.chain import Chain
+from kusari.links.link import Link
+
+__all__ = ["Bias", "PReLU", "Scale", "Swish"]
+
+
+def _operands(link: Link, name: str, xs: tuple[Operand, ...]) -> tuple[Operand, Operand]:
+    """Return the input, and the link's parameter `name` or the argument that stands for it."""
+    own = [getattr(link, name)] if hasattr(link, name) else []
+    if len(xs) + len(own) != 2:
+        wanted = f"x alone, since it learns {name}" if own else f"x and {name}"
+        raise ValueError(f"This {type(link).__name__} takes {wanted}, not {len(xs)} arguments.")
+    x, other = *xs, *own
+    return x, other
+
+
+class Bias(Link):
+    """`functions.bias`. With a `shape` it learns `b`, from 0; without, call ``link(x, b)``."""
+
+    def __init__(self, axis: int = 1, shape: Any = None) -> None:
+        super().__init__()
+        self.axis = axis
+        if shape is not None:
+            with self.init_scope():
+                self.b = Parameter(0, shape)
+
+    def forward(self, *xs: Operand) -> Variable:
+        return F.bias(*_operands(self, "b", xs), self.axis)
+
+
+class Scale(Chain):
+    """`functions.scale`, followed by a `Bias` if `bias_term` is set.
+
+    Args:
+        W_shape: The shape of the learnt `W`, which starts at 1. If None, call ``link(x, W)``.
+        bias_shape: The shape of the bias, when there is no `W_shape` to take it from.
+
+    >>> Scale(1, (3,), bias_term=True)(np.ones((8, 3, 5), np.float32)).shape
+    (8, 3, 5)
+    """
+
+    def __init__(
+        self, axis: int = 1, W_shape: Any = None, bias_term: bool = False, bias_shape: Any = None
+    ) -> None:
+        if bias_term and W_shape is None and bias_shape is None:
+            raise ValueError("bias_term needs a W_shape or a bias_shape.")
+        super().__init__()
+        self.axis = axis
+        with self.init_scope():
+            if W_shape is not None:
+                self.W = Parameter(1, W_shape)
+            if bias_term:
+                self.bias = Bias(axis, bias_shape if W_shape is None else W_shape)
+
+    def forward(self, *xs: Operand) -> Variable:
+        y = F.scale(*_operands(self, "W", xs), self.axis)
+        return self.bias(y) if hasattr(self, "bias") else y
+
+
+class PReLU(Link):
+    """`functions.prelu`, with slopes `W` whose `shape` matches the input from axis 1 on."""
+
+    def __init__(self, shape: Any = (), init: Any = 0.25) -> None:
+        super().__init__()
+        with self.init_scope():
+            self.W = Parameter(init, shape)
+
+    def forward(self, x: Operand) -> Variable:
+        return F.prelu(x, self.W)
+
+
+class Swish(Link):
+    """``x * sigmoid(beta * x)``. A `beta_shape` of None means the shape of one example."""
+
+    def __init__(self, beta_shape: Any, beta_init: Any = 1.0) -> None:
+        super().__init__()
+        with self.init_scope():
+            self.beta = Parameter(beta_init, beta_shape)
+
+    def forward(self, x: Operand) -> Variable:
+        if self.beta.array is None:
+            self.beta.initialize(x.shape[1:])
+        return F.swish(x, self.beta)

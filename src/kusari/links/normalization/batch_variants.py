@@ -1,0 +1,98 @@
+"""Relatives of the batch normalization layer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kusari import functions as F
+from kusari.autograd import Operand, Variable
+from kusari.configuration import config, get_dtype
+from kusari.links.link import Link
+from kusari.links.normalization.batch import BatchNormalization
+from kusari.utils.array import Array
+
+__all__ = ["BatchRenormalization", "DecorrelatedBatchNormalization"]
+
+
+class BatchRenormalization(BatchNormalization):
+    """`BatchNormalization` that trains with `functions.batch_renormalization`.
+
+    At the defaults the two agree. Raise the attributes `rmax` and `dmax` as training goes on.
+    """
+
+    def __init__(
+        self,
+        size: Any,
+        rmax: float = 1,
+        dmax: float = 0,
+        decay: float = 0.9,
+        eps: float = 2e-5,
+        dtype: Any = None,
+        use_gamma: bool = True,
+        use_beta: bool = True,
+        initial_gamma: Any = None,
+        initial_beta: Any = None,
+        initial_avg_mean: Any = None,
+        initial_avg_var: Any = None,
+    ) -> None:
+        affine = use_gamma, use_beta, initial_gamma, initial_beta
+        super().__init__(size, decay, eps, dtype, *affine, None, initial_avg_mean, initial_avg_var)
+        self.rmax, self.dmax = rmax, dmax
+
+    def forward(self, x: Operand, finetune: bool = False) -> Variable:
+        if not config.train:
+            return super().forward(x)
+        if not config.in_recomputing:  # `forget` must get the correction of the first pass
+            self._before_update = self.avg_mean.copy(), self.avg_var.copy()
+        mean, var = self._before_update if config.in_recomputing else (self.avg_mean, self.avg_var)
+        (gamma, beta), decay = self._affine_for(x), self._next_decay(x, finetune)
+        return F.batch_renormalization(
+            x, gamma, beta, self.rmax, self.dmax, self.eps, mean, var, decay, True
+        )
+
+
+class DecorrelatedBatchNormalization(Link):
+    """Whitens by the batch's statistics in training, and by their running averages otherwise.
+
+    Args:
+        size: The number of channels, which are whitened in `groups` equal runs.
+    """
+
+    avg_mean: Array
+    avg_projection: Array
+    N: int
+    _next_decay: Any = BatchNormalization._next_decay
+    start_finetuning: Any = BatchNormalization.start_finetuning
+
+    def __init__(
+        self,
+        size: int,
+        groups: int = 16,
+        decay: float = 0.9,
+        eps: float = 2e-5,
+        dtype: Any = np.float32,
+    ) -> None:
+        if groups < 1 or size % groups:
+            raise ValueError(f"{size} channels make no {groups} equal groups.")
+        super().__init__()
+        self.groups, self.decay, self.eps = groups, decay, eps
+        identity = np.eye(size // groups, dtype=get_dtype(dtype))
+        self.add_persistent("avg_mean", np.zeros((groups, len(identity)), identity.dtype))
+        self.add_persistent("avg_projection", np.tile(identity, (groups, 1, 1)))
+        self.add_persistent("N", 0)
+
+    def forward(self, x: Operand, *, finetune: bool = False) -> Variable:
+        """With `finetune`, the averages weigh all batches since `start_finetuning` equally."""
+        mean, projection = self.avg_mean, self.avg_projection
+        if not config.train:
+            return F.fixed_decorrelated_batch_normalization(x, mean, projection, self.groups)
+        return F.decorrelated_batch_normalization(
+            x,
+            groups=self.groups,
+            eps=self.eps,
+            running_mean=mean,
+            running_projection=projection,
+            decay=self._next_decay(x, finetune),
+        )

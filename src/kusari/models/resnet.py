@@ -1,0 +1,177 @@
+"""The residual networks of He et al. (2015)."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from kusari import functions as F
+from kusari import initializers
+from kusari.autograd import Operand, Variable
+from kusari.links import BatchNormalization, Convolution2D, Linear
+from kusari.links.chain import Chain
+from kusari.models.base import ImageClassifier, Stages
+from kusari.models.images import to_bgr
+from kusari.utils.array import Array
+
+__all__ = [
+    "BottleneckA",
+    "BottleneckB",
+    "BuildingBlock",
+    "ResNet50Layers",
+    "ResNet101Layers",
+    "ResNet152Layers",
+    "ResNetLayers",
+    "prepare",
+]
+
+_DEPTHS = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
+
+
+def prepare(image: Any, size: Sequence[int] | None = (224, 224)) -> Array:
+    """Like `vgg.prepare`, with the mean colour of ResNet."""
+    return to_bgr(image, size, (103.063, 115.903, 123.152))
+
+
+class _Bottleneck(Chain):
+    """Numbered pairs of a convolution and a batch norm, of which 1 to 3 are the residual."""
+
+    def __init__(self, initialW: Any, *shapes: tuple[Any, ...]) -> None:
+        super().__init__()
+        conv = functools.partial(Convolution2D, nobias=True, initialW=initialW)
+        for i, shape in enumerate(shapes, 1):
+            self.add_link(f"conv{i}", conv(*shape))
+            self.add_link(f"bn{i}", BatchNormalization(shape[1]))
+
+    def _pair(self, i: int, x: Operand) -> Variable:
+        return self[f"bn{i}"](self[f"conv{i}"](x))
+
+    def _residual(self, x: Operand) -> Variable:
+        return self._pair(3, F.relu(self._pair(2, F.relu(self._pair(1, x)))))
+
+
+class BottleneckA(_Bottleneck):
+    """A unit whose shortcut is a projection. `downsample_fb` puts the stride on the 3x3."""
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        mid_channels: int,
+        out_channels: int,
+        stride: int = 2,
+        initialW: Any = None,
+        downsample_fb: bool | None = False,
+    ) -> None:
+        super().__init__(
+            initialW,
+            (in_channels, mid_channels, 1, 1 if downsample_fb else stride),
+            (mid_channels, mid_channels, 3, stride if downsample_fb else 1, 1),
+            (mid_channels, out_channels, 1),
+            (in_channels, out_channels, 1, stride),
+        )
+
+    def forward(self, x: Operand) -> Variable:
+        return F.relu(self._residual(x) + self._pair(4, x))
+
+
+class BottleneckB(_Bottleneck):
+    """A unit whose shortcut is the identity."""
+
+    def __init__(self, in_channels: int, mid_channels: int, initialW: Any = None) -> None:
+        super().__init__(
+            initialW,
+            (in_channels, mid_channels, 1),
+            (mid_channels, mid_channels, 3, 1, 1),
+            (mid_channels, in_channels, 1),
+        )
+
+    def forward(self, x: Operand) -> Variable:
+        return F.relu(self._residual(x) + x)
+
+
+class BuildingBlock(Chain):
+    """A `BottleneckA` named "a", then `BottleneckB`s "b1", "b2" and so on: `n_layers` in all."""
+
+    def __init__(
+        self,
+        n_layers: Any = None,
+        in_channels: int | None = None,
+        mid_channels: Any = None,
+        out_channels: Any = None,
+        stride: Any = None,
+        initialW: Any = None,
+        downsample_fb: bool | None = None,
+        *,
+        n_layer: int | None = None,
+    ) -> None:
+        super().__init__()
+        self._forward = ["a", *(f"b{i}" for i in range(1, n_layer or n_layers))]
+        widths = in_channels, mid_channels, out_channels
+        self.add_link("a", BottleneckA(*widths, stride, initialW, downsample_fb))
+        for name in self._forward[1:]:
+            self.add_link(name, BottleneckB(out_channels, mid_channels, initialW))
+
+    def forward(self, x: Operand) -> Variable:
+        for name in self._forward:
+            x = self[name](x)
+        return x
+
+
+def _global_average_pooling_2d(x: Operand) -> Variable:
+    return F.mean(x, (2, 3))
+
+
+class ResNetLayers(ImageClassifier):
+    """Stages: "conv1", "pool1", "res2" to "res5", "pool5", "fc6" and "prob"."""
+
+    _prepare = staticmethod(prepare)
+
+    def __init__(self, pretrained_model: Any, n_layers: int, downsample_fb: bool = False) -> None:
+        if n_layers not in _DEPTHS:
+            raise ValueError(f"n_layers is {n_layers}; use 50, 101 or 152.")
+        self._depths, self._downsample_fb = _DEPTHS[n_layers], downsample_fb
+        super().__init__(pretrained_model, f"ResNet-{n_layers}-model.npz", initializers.HeNormal())
+
+    def _build(self, initialW: Any) -> None:
+        self.conv1 = Convolution2D(3, 64, 7, 2, 3, initialW=initialW)
+        self.bn1 = BatchNormalization(64)
+        channels = 64
+        for i, depth in enumerate(self._depths):
+            width, stride = 64 << i, 2 if i else 1
+            shape = depth, channels, width, 4 * width, stride
+            setattr(self, f"res{i + 2}", BuildingBlock(*shape, initialW, self._downsample_fb))
+            channels = 4 * width
+        self.fc6 = Linear(channels, 1000)
+
+    @property
+    def functions(self) -> Stages:
+        return {
+            "conv1": [self.conv1, self.bn1, F.relu],
+            "pool1": [functools.partial(F.max_pooling_2d, ksize=3, stride=2)],
+            **{f"res{i}": [getattr(self, f"res{i}")] for i in range(2, 6)},
+            "pool5": [_global_average_pooling_2d],
+            "fc6": [self.fc6],
+            "prob": [F.softmax],
+        }
+
+
+class ResNet50Layers(ResNetLayers):
+    """ResNet with 16 units."""
+
+    def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
+        super().__init__(pretrained_model, 50, downsample_fb)
+
+
+class ResNet101Layers(ResNetLayers):
+    """ResNet with 33 units."""
+
+    def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
+        super().__init__(pretrained_model, 101, downsample_fb)
+
+
+class ResNet152Layers(ResNetLayers):
+    """ResNet with 50 units."""
+
+    def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
+        super().__init__(pretrained_model, 152, downsample_fb)
