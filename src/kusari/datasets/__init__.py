@@ -29,7 +29,6 @@ from kusari.datasets.pickle_dataset import (
     open_pickle_dataset_writer,
 )
 from kusari.datasets.ptb import get_ptb_words, get_ptb_words_vocabulary
-from kusari.datasets.reading import DamagedFileError
 from kusari.datasets.sub_dataset import (
     SubDataset,
     get_cross_validation_datasets,
@@ -41,6 +40,7 @@ from kusari.datasets.sub_dataset import (
 )
 from kusari.datasets.svhn import get_svhn
 from kusari.datasets.text_dataset import TextDataset
+from kusari.utils.files import DamagedFileError
 
 __all__ = [
     "ConcatenatedDataset",

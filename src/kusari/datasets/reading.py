@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from kusari.utils.files import PathLike
+from kusari.utils.files import DamagedFileError, PathLike
 
 # UTF-32 comes first, because its mark starts with UTF-16's.
 _MARKS = {
@@ -49,10 +49,6 @@ def damage_report(path: Any, kind: str, advice: str = "") -> Iterator[None]:
         cause = str(error).rstrip(".") or type(error).__name__
         message = f"Cannot read {path} as {kind}: {cause}. {advice}"
         raise DamagedFileError(message.rstrip()) from error
-
-
-class DamagedFileError(OSError, ValueError):
-    """A data file is cut short, altered or of another format."""
 
 
 class SharedFile:

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from kusari.dataset.dataset_mixin import DatasetMixin, position_of
-from kusari.datasets.reading import DamagedFileError, SharedFile, decode, encoding_of
+from kusari.datasets.reading import SharedFile, decode, encoding_of
+from kusari.utils.files import DamagedFileError
 
 
 class _TextFile:

@@ -32,11 +32,11 @@ class _Prefetcher(BatchIterator):
     _transient = ("_pool", "_ahead")  # a load that fails must not bring cancelled work back
 
     def __init__(self, *args: Any) -> None:
-        # Each entry is a request, (number of the first example, indices), and its shares.
+        # Each entry is a request and its shares. One that is not asked for next is dropped.
         self._ahead: collections.deque[tuple[Any, list[Any]]] = collections.deque()
         super().__init__(*args)
 
-    def _submit(self, first_number: int, indices: list[int]) -> list[tuple[Any, Any]]:
+    def _submit(self, *request: Any) -> list[tuple[Any, Any]]:
         """Start to load a batch, and return ``(worker, future)`` for each share of it."""
         raise NotImplementedError
 
@@ -44,15 +44,16 @@ class _Prefetcher(BatchIterator):
         """Wait for one share."""
         raise NotImplementedError
 
-    def _request(self, state: IteratorState, indices: list[int]) -> tuple[int, list[int]]:
-        return int(state.epoch * self._epoch_size + state.current_position), indices
+    def _request(self, state: IteratorState, indices: list[int]) -> tuple[Any, ...]:
+        """Return all that a batch depends on."""
+        return (indices,)
 
     def _load(self, state: IteratorState, indices: list[int]) -> list[Any]:
         shares = self._shares_of(self._request(state, indices))
         self._prefetch()
         return self._gather(shares)
 
-    def _shares_of(self, request: tuple[int, list[int]]) -> list[Any]:
+    def _shares_of(self, request: tuple[Any, ...]) -> list[Any]:
         if self._ahead and self._ahead[0][0] == request:
             return self._ahead.popleft()[1]
         self._forget_prefetched()
@@ -118,7 +119,7 @@ class MultithreadIterator(_Prefetcher):
     def _load(self, state: IteratorState, indices: list[int]) -> list[Any]:
         if self._use_threads is None:
             before = streams.get_streams()
-            batch = self._gather(self._submit(0, indices))
+            batch = self._gather(self._submit(indices))
             self._use_threads = streams.get_streams() == before
             if self._use_threads:
                 self._prefetch()
@@ -134,7 +135,7 @@ class MultithreadIterator(_Prefetcher):
         loader = _Prefetcher if self._use_threads else BatchIterator
         return loader._load(self, state, indices)
 
-    def _submit(self, first_number: int, indices: list[int]) -> list[tuple[Any, Any]]:
+    def _submit(self, indices: list[int]) -> list[tuple[Any, Any]]:
         if self._pool is None:
             self._pool = futures.ThreadPoolExecutor(self.n_threads, "kusari-data")
         dataset, share = self.dataset, -(-len(indices) // self.n_threads)
@@ -197,16 +198,16 @@ class MultiprocessIterator(_Prefetcher):
 
     def serialize(self, serializer: Any) -> None:
         super().serialize(serializer)
-        seed = self._seed
         with contextlib.suppress(KeyError):  # Chainer and the other iterators save none
-            self._seed = int(serializer("seed", seed))
-        if self._seed != seed:
-            self._forget_prefetched()
+            self._seed = int(serializer("seed", self._seed))
 
-    def _submit(self, first_number: int, indices: list[int]) -> list[tuple[Any, Any]]:
+    def _request(self, state: IteratorState, indices: list[int]) -> tuple[Any, ...]:
+        return self._seed, int(state.epoch * self._epoch_size + state.current_position), indices
+
+    def _submit(self, seed: int, first_number: int, indices: list[int]) -> list[tuple[Any, Any]]:
         if self._pool is None:
             self._pool = WorkerPool(self.dataset, self.n_processes, self._maxtasksperchild)
-        return self._pool.submit(self._seed, first_number, indices)
+        return self._pool.submit(seed, first_number, indices)
 
     def _collect(self, worker: Worker, job: futures.Future[Any]) -> list[Any]:
         deadline = time.monotonic() + (self.dataset_timeout or float("inf"))

@@ -198,8 +198,7 @@ class WorkerPool:
     ) -> list[tuple[Worker, Future[Any]]]:
         """Start to load a batch, and return its shares."""
         for worker in [worker for worker in self._all if worker not in self._active]:
-            # A retired worker that died stays, to be asked why.
-            if worker.last_job and worker.last_job.done() and not worker.cause_of_death():
+            if worker.last_job and worker.last_job.done():
                 self._all.remove(worker)
                 worker.stop()
         share = -(-len(indices) // len(self._active))

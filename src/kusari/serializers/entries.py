@@ -15,6 +15,7 @@ from kusari.backend import is_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.serializers import rollback
 from kusari.serializers.base import Deserializer, Serializer
+from kusari.utils.files import DamagedFileError
 
 Stored = np.ndarray[Any, Any]
 
@@ -24,10 +25,6 @@ class MissingEntryError(KeyError):
 
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would put it in quotes
-
-
-class DamagedFileError(ValueError, OSError):
-    """A file is cut short, altered or of another format. Readers raise either base for that."""
 
 
 def name_of(file: Any) -> str:

@@ -8,9 +8,13 @@ import stat
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-__all__ = ["PathLike", "replacing", "tempdir"]
+__all__ = ["DamagedFileError", "PathLike", "replacing", "tempdir"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class DamagedFileError(ValueError, OSError):
+    """A file is cut short, altered or of another format. Readers raise either base for that."""
 
 
 @contextlib.contextmanager
