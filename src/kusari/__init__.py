@@ -49,6 +49,8 @@ _LATE = {
     "GradientMethod": "optimizers",
     "Optimizer": "optimizers",
     "UpdateRule": "optimizers",
+    "pick": "inspection",
+    "summary": "inspection",
     "DictSummary": "reporter",
     "Reporter": "reporter",
     "Summary": "reporter",

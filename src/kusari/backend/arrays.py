@@ -38,6 +38,14 @@ def unwrap(x: Any) -> Any:
     return x.array if hasattr(x, "creator_node") else x
 
 
+def arrays_in(value: Any) -> list[Array]:
+    """List the arrays in a Variable, or in nested tuples, lists and dicts."""
+    if isinstance(value, tuple | list | dict):
+        parts = value.values() if isinstance(value, dict) else value
+        return [array for part in parts for array in arrays_in(part)]
+    return [unwrap(value)] if is_array(unwrap(value)) else []
+
+
 def get_array_module(*args: Any) -> Any:
     """Return ``cupy`` if any argument is a CuPy array or holds one, and otherwise ``numpy``."""
     cupy = sys.modules.get("cupy")

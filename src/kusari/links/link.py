@@ -80,6 +80,12 @@ class Link(DeviceResident):
         """Run `hook` around each call of this link, and return self."""
         if not isinstance(hook, LinkHook):
             raise TypeError(f"A hook must be a LinkHook, not {type(hook).__name__}.")
+        if _bypasses_hooks(type(self)):
+            warnings.warn(
+                f"{type(self).__name__} defines __call__, so the hook will not run around it. "
+                "Rename that method to forward.",
+                stacklevel=2,
+            )
         hook_table.register(self.local_link_hooks, name or hook.name, hook, self)
         return self
 
@@ -349,6 +355,14 @@ class Link(DeviceResident):
             return f"{type(self).__name__}(\n{textwrap.indent(parts, '  ')})"
         specs = ", ".join(f"{name}={value}" for name, value in self.printable_specs)
         return f"{type(self).__name__}({specs})"
+
+
+def _bypasses_hooks(cls: type[Link]) -> bool:
+    """Tell whether a class has a ``__call__`` of its own that plainly never reaches `Link`'s."""
+    code = getattr(cls.__call__, "__code__", None)
+    if code is None or code.co_name != "__call__":  # decorated, so there is no telling
+        return False
+    return "__call__" not in (*code.co_names, *code.co_consts)
 
 
 def _is_length(value: Any) -> bool:

@@ -1,0 +1,180 @@
+"""A table of what each layer of a model does with an input."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from kusari.autograd import FunctionHook
+from kusari.backend.arrays import arrays_in
+from kusari.backend.clock import finished_at
+from kusari.configuration import no_backprop_mode, using_config
+from kusari.inspection.layers import Layer, intercepting, keeping_state, layers_of
+from kusari.links.link import Link
+from kusari.utils.tallies import text_table
+
+
+def _per_output(node: Any, xs: Any, y: Any) -> int:
+    return int(y.size * math.prod(xs[1].shape[1:]))
+
+
+def _per_input(node: Any, xs: Any, y: Any) -> int:
+    return int(xs[0].size * math.prod(xs[1].shape[1:]))
+
+
+def _matmul(node: Any, xs: Any, y: Any) -> int:
+    return int(y.size * xs[0].shape[-2 if node.transa and xs[0].ndim > 1 else -1])
+
+
+def _recurrent(node: Any, xs: Any, y: Any) -> int:
+    return int(len(xs[0]) * sum(weight.size for weight in node._parts(xs)[2]))
+
+
+_MULTIPLY_ADDS = {
+    "LinearFunction": _per_output,
+    "ConvolutionND": _per_output,
+    "DeconvolutionND": _per_input,
+    "MatMul": _matmul,
+    "RecurrentLayer": _recurrent,
+}
+
+
+class _ProductCounter(FunctionHook):
+    """Counts at the level of functions, so that it knows no links and misses none."""
+
+    def __init__(self) -> None:
+        self.name = f"summary-{id(self):x}"
+        self.count = 0
+
+    def forward_preprocess(self, function: Any, in_data: Any) -> None:
+        kinds = (cls.__name__ for cls in type(function).__mro__ if cls.__module__[:7] == "kusari.")
+        if (rule := next(filter(None, map(_MULTIPLY_ADDS.get, kinds)), None)) is None:
+            return
+
+        def counted(inputs: Any) -> Any:  # hooks are not shown the outputs
+            del function.forward
+            outputs = function.forward(inputs)
+            self.count += rule(function, inputs, outputs[0])
+            return outputs
+
+        function.forward = counted
+
+
+@dataclass
+class Row:
+    """One layer. The figures include the layers below it, and all of its calls."""
+
+    path: str
+    kind: str
+    parameters: int
+    output_shapes: tuple[tuple[int, ...], ...] = ()
+    multiply_adds: int = 0
+    seconds: float = 0.0
+    calls: int = 0
+
+
+class ModelSummary:
+    """What `summary` returns: print it, or leave it as a notebook cell's value.
+
+    Attributes:
+        rows: The layers in the order of their first calls, then those that were not called.
+        total: The row of the whole model.
+    """
+
+    def __init__(self, rows: list[Row], total: Row) -> None:
+        self.rows, self.total = rows, total
+
+    def _cells(self) -> list[list[str]]:
+        table = [["Layer", "Type", "Output shape", "Parameters", "Multiply-adds", "Time"]]
+        for row in [*self.rows, self.total]:
+            name = "Total" if row is self.total else row.path[1:]
+            shapes = [*map(str, row.output_shapes[:3]), *["..."] * (len(row.output_shapes) > 3)]
+            ran = [f"{row.multiply_adds:,}", f"{row.seconds * 1e3:.2f} ms"]
+            table.append(
+                [
+                    name + (f" ({row.calls} calls)" if row.calls > 1 else ""),
+                    row.kind,
+                    ", ".join(shapes) or "-",
+                    f"{row.parameters:,}",
+                    *(ran if row.calls else ["-", "-"]),
+                ]
+            )
+        return table
+
+    def __repr__(self) -> str:
+        head, *body, total = text_table(self._cells(), n_left=3).split("\n")
+        rule = "-" * len(head)
+        return "\n".join([head, rule, *body, rule, total] if body else [head, rule, total])
+
+    def _repr_html_(self) -> str:
+        def line(cells: list[str], tag: str) -> str:
+            parts = (
+                f'<{tag} style="text-align: {"left" if i < 3 else "right"}">'
+                f"{html.escape(cell)}</{tag}>"
+                for i, cell in enumerate(cells)
+            )
+            return f"<tr>{''.join(parts)}</tr>"
+
+        head, *body, total = self._cells()
+        lines = [line(head, "th"), *(line(cells, "td") for cells in body), line(total, "th")]
+        return "<table>\n" + "\n".join(lines) + "\n</table>"
+
+
+def _blank_row(path: str, layer: Layer) -> Row:
+    if layer.function is not None:
+        function = getattr(layer.link, layer.function)
+        function = getattr(function, "func", function)  # the one behind a functools.partial
+        return Row(path, getattr(function, "__name__", type(function).__name__), 0)
+    sizes = {id(param.array): param.size for param in layer.link.params(include_uninit=False)}
+    return Row(path, type(layer.link).__name__, sum(sizes.values()))
+
+
+def summary(model: Link, *inputs: Any, depth: int | None = None, **kwargs: Any) -> ModelSummary:
+    """Return each layer's output shape, parameters, multiply-adds and time on `inputs`.
+
+    The model runs twice in test mode: once to give lazy layers their shapes, and once to be
+    measured. Multiply-adds are those of matrix products, convolutions and recurrent layers, for
+    the whole batch. Shared parameters count once.
+
+    Args:
+        depth: Leave out the layers that are nested deeper than this.
+        kwargs: Passed on to the model.
+
+    >>> model = kusari.Sequential(L.Linear(4), F.relu, L.Linear(2))
+    >>> total = summary(model, np.ones((1, 3), np.float32)).total
+    >>> total.parameters, total.multiply_adds
+    (26, 20)
+    """
+    shown = {
+        path: layer
+        for path, layer in layers_of(model).items()
+        if depth is None or path == "/" or path.count("/") <= depth
+    }
+    waiting: dict[Hashable, Row] = {}
+    called: dict[Hashable, Row] = {}
+    counter = _ProductCounter()
+
+    def around(key: Hashable, run: Callable[[], Any]) -> Any:
+        if key in waiting:
+            called[key] = waiting.pop(key)
+        row = called[key]
+        # Totals are set, not added to, so that a layer that calls itself counts once.
+        count, seconds = row.multiply_adds - counter.count, row.seconds - finished_at(model.device)
+        out = run()
+        row.multiply_adds, row.seconds = count + counter.count, seconds + finished_at(model.device)
+        row.calls += 1
+        row.output_shapes = row.output_shapes or tuple(x.shape for x in arrays_in(out))
+        return out
+
+    with using_config("train", False), no_backprop_mode():
+        with keeping_state(model):
+            model(*inputs, **kwargs)
+        for path, layer in shown.items():
+            waiting.setdefault(layer.key, _blank_row(path, layer))
+        with keeping_state(model), counter, intercepting(shown.values(), around):
+            model(*inputs, **kwargs)
+    total, *rows = [*called.values(), *waiting.values()]
+    return ModelSummary(rows, total)
