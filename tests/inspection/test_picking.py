@@ -159,7 +159,8 @@ def test_pickers_nest_and_leave_other_threads_alone():
 def test_a_picked_graph_is_freed_without_the_collector():
     gc.disable()
     try:
-        assert weakref.ref(kusari.pick(Net(), "first")(X))() is None
+        output = weakref.ref(kusari.pick(Net(), "first")(X))
+        assert output() is None
     finally:
         gc.enable()
 

@@ -55,6 +55,6 @@ def heat_map(saliency: Any, image: Any = None, *, alpha: float = 0.5, cmap: str 
     else:
         photo = _rgb(_on_host(image.convert("RGB") if isinstance(image, pillow.Image) else image))
         size = photo.shape[1], photo.shape[0]
-        heat = np.asarray(pillow.fromarray(heat).resize(size, pillow.Resampling.BICUBIC))
+        heat = np.asarray(pillow.fromarray(heat).resize(size, pillow.Resampling.BILINEAR))
         picture = alpha * colour_maps[cmap](heat)[..., :3] + (1 - alpha) * photo
     return pillow.fromarray(np.rint(picture.clip(0, 1) * 255).astype(np.uint8))

@@ -143,6 +143,8 @@ def keeping_state(model: Any) -> Iterator[None]:
             for name, value in list(vars(link).items()):
                 if name in old and (_is_state(value) or _is_state(old[name])):
                     vars(link)[name] = old[name]
+                elif _is_state(value) and hasattr(type(link), name):  # it hides a default
+                    del vars(link)[name]
 
 
 def _is_state(value: Any) -> bool:

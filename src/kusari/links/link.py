@@ -43,6 +43,7 @@ class Link(DeviceResident):
 
     name: str | None = None
     _within_init_scope = False
+    _has_callable_mixin = False
     _local_link_hooks: dict[str, LinkHook] | None = None
     _params: set[str]
     _persistent: set[str]
@@ -58,9 +59,15 @@ class Link(DeviceResident):
 
     # Calling
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
         # The __call__ of a mixin that follows Link among the bases takes precedence over forward.
-        forward = getattr(super(), "__call__", None) or self.forward  # noqa: B004
+        # Looking for one in every call would double the cost of a call.
+        later = cls.__mro__[cls.__mro__.index(Link) + 1 :]
+        cls._has_callable_mixin = any("__call__" in vars(base) for base in later)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        forward = super().__call__ if self._has_callable_mixin else self.forward  # type: ignore[misc]
         if thread_hooks.links or self._local_link_hooks:
             hooks = hook_table.active(thread_hooks.links, self._local_link_hooks)
             return call_with_hooks(hooks, self, forward, args, kwargs)
