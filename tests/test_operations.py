@@ -1,5 +1,7 @@
 """Every row of the table: values, dtypes, both derivatives, memory layouts and errors."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -105,6 +107,11 @@ def test_first_derivative(row):
 
 @rows(lambda row: row.order >= 2)
 def test_second_derivative(row):
+    def bent(*operands, call=row.call):
+        """Make the outputs' gradients depend on the inputs too, as they do inside a model."""
+        return [y + F.tanh(y) if y.dtype.kind == "f" else y for y in as_list(call(*operands))]
+
+    row = dataclasses.replace(row, call=bent)
     arrays = make(row.inputs)
     grads, inputs = gradients(row, arrays, recorded=True)
     onto = directions(grads, 3)

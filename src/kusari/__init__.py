@@ -43,6 +43,10 @@ disable_experimental_feature_warning = False
 
 # Names whose modules load on first use, which keeps `import kusari` quick.
 _LATE = {
+    "Distribution": "distributions",
+    "cross_entropy": "distributions",
+    "kl_divergence": "distributions",
+    "register_kl": "distributions",
     "AbstractSerializer": "serializers",
     "Deserializer": "serializers",
     "Serializer": "serializers",

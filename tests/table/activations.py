@@ -1,7 +1,7 @@
 """The less common activations, and the operations that draw random numbers."""
 
 import numpy as np
-from scipy.special import expit, ndtr
+from scipy.special import expit, ndtr, softmax
 
 from tests.table.elementary import ABSENT
 from tests.table.row import Row, elementwise, fixed, floats, ints, spread
@@ -24,7 +24,47 @@ def _tanh_gelu(x):
     return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
 
 
+def _attention(q, k, v, mask=True, causal=False):
+    scores = q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1])
+    weights = np.exp(scores) * (mask if np.asarray(mask).dtype == bool else np.exp(mask))
+    if causal:
+        weights = np.tril(weights, k.shape[-2] - q.shape[-2])
+    return weights / weights.sum(-1, keepdims=True).clip(1e-300) @ v
+
+
+def _attention_row(label, *inputs, causal=False, **options):
+    return Row(
+        f"scaled_dot_product_attention-{label}",
+        lambda F, *xs: F.scaled_dot_product_attention(*xs, causal=causal),
+        lambda *xs: _attention(*xs, causal=causal),
+        inputs,
+        unlike_chainer=ABSENT,
+        **options,
+    )
+
+
+_QKV = floats(2, 3, 4), floats(2, 5, 4), floats(2, 5, 2)
+_VISIBLE = fixed(np.array([[1, 0, 0, 1, 1], [0, 0, 0, 0, 0], [1, 0, 1, 0, 0]], bool))
+
 ROWS = [
+    _attention_row("plain", *_QKV,
+                   wrong=[[floats(3, 4), floats(5, 3), floats(5, 2)], [*_QKV, ints(2, 3, 5)],
+                          [*_QKV, floats(5, 3)], [*_QKV, floats(7, 2, 3, 5)], [floats(3)] * 3]),
+    _attention_row("shared-keys", floats(2, 2, 3, 4), floats(2, 1, 5, 4), floats(5, 2)),
+    _attention_row("no-keys", floats(3, 4), floats(0, 4), floats(0, 2), causal=True),
+    _attention_row("empty", floats(0, 3, 4), floats(0, 5, 4), floats(0, 5, 2)),
+    _attention_row("causal", *_QKV, causal=True),
+    _attention_row("causal-few-keys", floats(4, 2), floats(2, 2), floats(2, 3), causal=True),
+    _attention_row("mask", *_QKV, _VISIBLE),
+    _attention_row("mask-causal", *_QKV, _VISIBLE, causal=True),
+    _attention_row("mask-of-keys", *_QKV, fixed([True, False, True, True, False])),
+    _attention_row("added", *_QKV, floats(3, 5), causal=True),
+    *(Row(f"gaussian-{shape}", lambda F, *xs: F.gaussian(*xs),
+          lambda mean, ln_var: _stream().normal(mean, np.exp(ln_var / 2), mean.shape),
+          [floats(*shape)] * 2, wrong=[[floats(3), floats(1)], [ints(2, 2)] * 2])
+      for shape in [(), (0, 2), (2, 3)]),
+    Row("gumbel_softmax", lambda F, x: F.gumbel_softmax(x, 0.7, -1),
+        lambda x: softmax((x + _stream().gumbel(size=x.shape)) / 0.7, -1), [floats(2, 3, 4)]),
     *elementwise("gelu", lambda x: x * ndtr(x), _wide, unlike_chainer=ABSENT),
     *elementwise("gelu-tanh", _tanh_gelu, _wide, lambda F, x: F.gelu(x, "tanh"),
                  unlike_chainer=ABSENT),
@@ -43,7 +83,10 @@ ROWS = [
                             ("swish", lambda x, beta: x * expit(beta * x))]
       for shape in [(), (3,), (3, 4)]),
     *elementwise("rrelu", lambda x: np.maximum(x, x * _stream().uniform(1 / 8, 1 / 3, x.shape))),
-    *elementwise("dropout", lambda x: x * _kept(x.shape, 0.3), call=lambda F, x: F.dropout(x, 0.3)),
+    *(Row(f"dropout-{shape}", lambda F, x: F.dropout(x, 0.3), lambda x: x * _kept(x.shape, 0.3),
+          [floats(*shape)], wrong=[[ints(2, 3)]],
+          unlike_chainer="" if shape else "It fails on 0-d.")
+      for shape in [(), (0, 3), (2, 17)]),
     Row("dropout-mask", lambda F, x: F.dropout(x, mask=np.array([0, 3], x.dtype)),
         lambda x: x * [0, 3], [floats(2)]),
     Row("zoneout", lambda F, h, x: F.zoneout(h, x, 0.6),

@@ -39,7 +39,7 @@ def _fourier_row(name, shape, used=slice(None)):
 
 def _sparse_row(batch, sparse_first, transa, transb):
     row, col = np.array([[0, 2, 2, -1], [1, 0, 2, 1]]), np.array([[1, 0, 1, -1], [0, 1, 1, 1]])
-    row, col = (x.astype(np.int32) if batch else x[0].astype(np.int32) for x in (row, col))
+    row, col = (x.astype(np.int32) if batch else x[1].astype(np.int32) for x in (row, col))
     trans_sparse, trans_dense = (transa, transb) if sparse_first else (transb, transa)
     inner = 2 if sparse_first != trans_sparse else 3
     dense_shape = (inner, 4) if sparse_first != trans_dense else (4, inner)

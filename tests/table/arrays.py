@@ -129,7 +129,7 @@ ROWS = [
         lambda x: np.concatenate([x[..., i::2, j::2] for i, j in np.ndindex(2, 2)], 1),
         [floats(2, 3, 4, 2)], wrong=[[floats(1, 2, 3, 2)]], error="ValueError"),
     Row("permutate", lambda F, x, i: F.permutate(x, i, 1), lambda x, i: x[:, i],
-        [floats(2, 3), _ORDER], wrong=[[floats(2, 3), floats(3)]]),
+        [floats(2, 3), _ORDER], wrong=[[floats(2, 3), floats(3)]], error="ValueError"),
     Row("permutate-inverse", lambda F, x, i: F.permutate(x, i, inv=True),
         lambda x, i: x[[2, 0, 1]], [floats(3, 2), _ORDER]),
     Row("scatter_add", lambda F, a, b: F.scatter_add(a, (slice(None), [0, 2, 0]), b),

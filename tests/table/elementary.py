@@ -38,6 +38,7 @@ def _topk(x, k, axis, largest):
     return np.take_along_axis(x, order, axis), order
 
 
+_UNEQUAL = {"wrong": [[floats(2), floats(3)]], "error": "ValueError"}
 _AXES = [((), None), ((2, 3, 4), None), ((2, 3, 4), (0, -1)), ((0, 3), 1), ((2, 17), -1)]
 
 ROWS = [
@@ -69,10 +70,10 @@ ROWS = [
       for row in elementwise(name, getattr(np, name))),
     *(row for name in ("arcsin", "arccos", "arctanh")
       for row in elementwise(name, getattr(np, name), _between(-0.9, 0.9))),
-    *binary("arctan2", np.arctan2),
+    *binary("arctan2", np.arctan2, **_UNEQUAL),
     *(row for name in ("ceil", "floor", "fix", "sign")
       for row in elementwise(name, getattr(np, name), floats, order=0, wrong=())),
-    *binary("fmod", np.fmod, _between(-9, 9), _between(-3, -1)),
+    *binary("fmod", np.fmod, _between(-9, 9), _between(-3, -1), **_UNEQUAL),
     *(row
       for name, maker in [
           ("erf", floats), ("erfc", floats), ("erfcx", _between(-1, 9)), ("ndtr", floats),
@@ -95,5 +96,6 @@ ROWS = [
     Row("prod-keepdims", lambda F, x: F.prod(x, 0, True), lambda x: x.prod(0)[None],
         [floats(3, 2)]),
     *(Row(f"batch_l2_norm_squared-{n}", lambda F, x: F.batch_l2_norm_squared(x),
-          lambda x: (x * x).sum((1, 2)), [floats(n, 2, 3)], wrong=[[floats(3)]]) for n in (0, 2)),
+          lambda x: (x * x).sum((1, 2)), [floats(n, 2, 3)], wrong=[[floats(3)]],
+          unlike_chainer="" if n else "It fails on an empty batch.") for n in (0, 2)),
 ]  # fmt: skip

@@ -17,6 +17,7 @@ from kusari.functions.array.selection import *
 from kusari.functions.array.sequences import *
 from kusari.functions.array.shapes import *
 from kusari.functions.connection.bilinear import *
+from kusari.functions.connection.attention import *
 from kusari.functions.connection.convolution import *
 from kusari.functions.connection.dense import *
 from kusari.functions.connection.embedding import *
@@ -51,6 +52,7 @@ from kusari.functions.math.special import *
 from kusari.functions.math.sums import *
 from kusari.functions.math.trigonometric import *
 from kusari.functions.noise.dropping import *
+from kusari.functions.noise.sampling import *
 from kusari.functions.normalization.batch import *
 from kusari.functions.normalization.layer import *
 from kusari.functions.normalization.per_example import *

@@ -2,6 +2,7 @@
 
 import importlib as _importlib
 
+from kusari.links.connection.attention import *
 from kusari.links.connection.convolution import *
 from kusari.links.connection.convolution_blocks import *
 from kusari.links.connection.convolution_variants import *
@@ -18,6 +19,8 @@ from kusari.links.normalization.batch_variants import *
 from kusari.links.normalization.layer import *
 from kusari.links.normalization.per_example import *
 from kusari.links.pickable import *
+from kusari.links.normalization.batch import *
+from kusari.links.normalization.layer import *
 from kusari.links.rnn.gru import *
 from kusari.links.rnn.lstm import *
 from kusari.links.rnn.n_step import *

@@ -42,7 +42,7 @@ def _joined(xs: Sequence[Array], axis: int) -> Array:
     if first.size < _LARGE_PIECE or xp is not np:
         return xp.concatenate(xs, axis)
     stops = list(itertools.accumulate(x.shape[axis] for x in xs))
-    y = np.empty_like(first, shape=(*first.shape[:axis], stops[-1], *first.shape[axis + 1 :]))
+    y = layout.empty_like(first, (*first.shape[:axis], stops[-1], *first.shape[axis + 1 :]))
     for x, stop in zip(xs, stops, strict=True):
         layout.assign(y[along(axis, slice(stop - x.shape[axis], stop))], x)
     return y

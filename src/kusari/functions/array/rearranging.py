@@ -14,7 +14,7 @@ from kusari.configuration import config
 from kusari.functions.array.axes import moveaxis
 from kusari.functions.array.indexing import GetItem, GetItemGrad, get_item
 from kusari.functions.array.shapes import Cast, reshape
-from kusari.functions.checks import check_axis, check_integers, check_ndim
+from kusari.functions.checks import check_axis, check_ndim
 from kusari.functions.composition import Grads, along, check_indexes
 from kusari.utils.array import Array
 
@@ -116,8 +116,10 @@ def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) ->
     """Reorder along `axis`, so that ``y[i] = x[indices[i]]``; with `inv`, undo that."""
     indices = as_array(indices)
     check_axis(x, axis)
-    check_integers("indices", indices)
-    check_ndim("indices", indices, 1)
+    if indices.dtype.kind not in "iu" or indices.ndim != 1:
+        raise ValueError(
+            f"indices must be a vector of integers, not {indices.dtype} {indices.shape}."
+        )
     length = x.shape[axis]
     if inv or config.debug:
         if sorted(indices.tolist()) != list(range(length)):

@@ -22,8 +22,8 @@ class Fmod(Broadcasting):
     retains_inputs = True
 
     def check(self, a: Array, b: Array) -> None:
-        check_floats(a)
-        super().check(a, b)
+        check_floats(a, b)
+        np.broadcast_shapes(a.shape, b.shape)  # a ValueError, as in Chainer
 
     def kernel(self, a: Array, b: Array) -> Array:
         return get_array_module(a).fmod(a, b)

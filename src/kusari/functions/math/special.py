@@ -54,8 +54,9 @@ class _Special(Elementwise):
         return special(self.name, x)
 
     def vjp(self, needs: Sequence[int], gy: Any, retained: Any) -> Grads:
-        wide = Cast(np.float64).on  # the slopes of the tails overflow or cancel in less
-        return (cast_like(wide(gy) * self.slope(wide(retained)), gy),)
+        # In less than float64, the slopes of the tails overflow or cancel.
+        slope = self.slope(Cast(np.float64).on(retained))
+        return (cast_like(Cast(np.float64).on(gy) * slope, gy),)
 
 
 class Erf(_Special):

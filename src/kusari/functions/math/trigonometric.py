@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from kusari.autograd import Operand, Variable
 from kusari.backend import get_array_module
 from kusari.functions.checks import check_floats
@@ -66,8 +68,8 @@ class Arctan2(Broadcasting):
     retains_inputs = True
 
     def check(self, a: Array, b: Array) -> None:
-        check_floats(a)
-        super().check(a, b)
+        check_floats(a, b)
+        np.broadcast_shapes(a.shape, b.shape)  # a ValueError, as in Chainer
 
     def kernel(self, a: Array, b: Array) -> Array:
         return get_array_module(a).arctan2(a, b)

@@ -1,0 +1,48 @@
+"""Random draws that are differentiable in the parameters of their distribution."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from kusari.autograd import Operand, Variable, as_variable
+from kusari.backend import get_array_module
+from kusari.functions.activation.probabilities import softmax
+from kusari.functions.checks import check_floats, check_shape
+from kusari.functions.composition import widened
+from kusari.functions.math.exponential import exp
+from kusari.functions.precision import cast_like
+from kusari.utils.array import Array
+
+__all__ = ["gaussian", "gumbel_softmax"]
+
+
+def gaussian(mean: Operand, ln_var: Operand, *, eps: Array = None, return_eps: bool = False) -> Any:
+    """Return ``mean + exp(ln_var / 2) * eps``, a draw from a normal distribution.
+
+    Args:
+        eps: The standard normal noise to use, in place of a new draw.
+        return_eps: Return the result and the noise.
+    """
+    check_floats(mean, ln_var)
+    check_shape("ln_var", ln_var, mean.shape)
+    if eps is None:
+        xp = get_array_module(mean)
+        eps = xp.asarray(xp.random.standard_normal(mean.shape), mean.dtype)
+    y = exp(as_variable(ln_var) * 0.5) * eps + mean
+    return (y, eps) if return_eps else y
+
+
+def gumbel_softmax(log_pi: Operand, tau: Any = 0.1, axis: int = 1) -> Variable:
+    """Draw a nearly one-hot vector along `axis`, with the log-probabilities `log_pi`.
+
+    Args:
+        tau: The temperature. The lower it is, the nearer the result is to one-hot.
+    """
+    check_floats(log_pi)
+    xp = get_array_module(log_pi)
+    if not log_pi.ndim:
+        return as_variable(xp.ones((), log_pi.dtype))
+    scores = widened(as_variable(log_pi)) + xp.random.gumbel(size=log_pi.shape)
+    tau = widened(tau) if isinstance(tau, Variable) else tau
+    y: Variable = cast_like(softmax(scores / tau, axis), log_pi)
+    return y

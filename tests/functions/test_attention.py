@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from scipy.special import softmax
+
+import kusari
+import kusari.functions as F
+import kusari.links as L
+
+PRESENT = np.array([[1, 1, 1, 0], [1, 1, 0, 0]], bool)
+
+
+@pytest.mark.parametrize("mask", [PRESENT[:, None], np.where(PRESENT[:, None], 0, -np.inf)])
+def test_hidden_keys_never_matter(mask, rng):
+    def run(filling):
+        q, k, v = (kusari.Variable(x.copy()) for x in arrays)
+        k.array[~PRESENT] = v.array[~PRESENT] = filling
+        y = F.scaled_dot_product_attention(q, k, v, mask)
+        return [x.array for x in (y, *kusari.grad([y * y], [q, k, v]))]
+
+    arrays = rng.randn(3, 2, 4, 5)
+    for got, wanted in zip(run(np.nan), run(1.0), strict=True):
+        np.testing.assert_allclose(got, wanted, equal_nan=False)
+
+
+def test_float16_scores_do_not_overflow():
+    x = np.array([[300, 300], [-300, 300]], np.float16)
+    y = F.scaled_dot_product_attention(x, x, x, scale=1)
+    assert y.dtype == np.float16
+    np.testing.assert_array_equal(y.array, x)
+
+
+def test_dropout_acts_on_the_weights_in_training_only():
+    arguments = np.zeros((9, 1)), np.zeros((4, 1)), np.eye(4)
+    assert {*F.scaled_dot_product_attention(*arguments, dropout_ratio=0.5).array.flat} == {0, 0.5}
+    with kusari.using_config("train", False):
+        assert (F.scaled_dot_product_attention(*arguments, dropout_ratio=0.5).array == 0.25).all()
+
+
+def test_the_link_is_its_heads_side_by_side(rng):
+    link = L.MultiHeadAttention(6, 2, key_size=4, value_size=5)
+    for parameter in link.params():
+        parameter.array[...] = rng.randn(*parameter.shape) / 2
+    inputs = [rng.randn(2, *shape).astype(np.float32) for shape in [(3, 6), (4, 4), (4, 5)]]
+    offsets = rng.randn(2, 3, 4).astype(np.float32)
+
+    def affine(layer, x):
+        return x @ layer.W.array.T + layer.b.array
+
+    q, k, v = map(affine, (link.query, link.key, link.value), inputs)
+    hidden = np.where(PRESENT[:, None], offsets, -np.inf)
+    heads = [
+        softmax(q[..., part] @ k[..., part].mT / np.sqrt(3) + hidden, -1) @ v[..., part]
+        for part in (slice(3), slice(3, 6))
+    ]
+    y = link(*inputs, mask=offsets, key_mask=PRESENT)
+    np.testing.assert_allclose(y.array, affine(link.output, np.concatenate(heads, -1)), atol=1e-5)
+
+
+def test_padding_reaches_neither_results_nor_gradients_of_the_link(rng):
+    link, x = L.MultiHeadAttention(4, 2), rng.randn(2, 4, 4).astype(np.float32)
+    x[~PRESENT] = np.nan
+    link.cleargrads()
+    y = link(x, key_mask=PRESENT, mask=np.ones((4, 4), bool))
+    F.sum(y[PRESENT]).backward()
+    np.testing.assert_allclose(y.array[1, :2], link(x[1:, :2]).array[0], atol=1e-6, equal_nan=False)
+    assert all(np.isfinite(parameter.grad).all() for parameter in link.params())
+
+
+def test_decoding_step_by_step_equals_one_causal_call(rng):
+    link, x = L.MultiHeadAttention(4, 2), rng.randn(2, 5, 4).astype(np.float32)
+    steps = [link(x[:, t : t + 1], x[:, : t + 1], causal=True) for t in range(5)]
+    np.testing.assert_allclose(F.concat(steps).array, link(x, causal=True).array, atol=1e-6)
+
+
+def test_heads_must_divide_the_size():
+    with pytest.raises(ValueError, match="n_heads=4"):
+        L.MultiHeadAttention(6, 4)
