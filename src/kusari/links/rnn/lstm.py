@@ -6,9 +6,7 @@ import math
 from typing import Any
 
 from kusari.autograd import Operand, Variable
-from kusari.configuration import config
-from kusari.functions import lstm, sigmoid, tanh, where
-from kusari.functions.noise.dropping import survivors
+from kusari.functions import lstm, sigmoid, tanh, zoneout
 from kusari.functions.rnn.cells import split_gates
 from kusari.functions.rnn.fused import first_rows, with_idle_rows
 from kusari.initializers import _get_initializer
@@ -17,10 +15,6 @@ from kusari.links.rnn.stateful import Cell, KeepsCH
 from kusari.utils.argument import parse_kwargs
 
 __all__ = ["LSTM", "StatefulPeepholeLSTM", "StatefulZoneoutLSTM", "StatelessLSTM"]
-
-
-def zoneout(old: Operand, new: Variable, ratio: float) -> Variable:
-    return where(survivors(new.xp, new.shape, ratio), new, old) if config.train else new
 
 
 class _Gated(Cell):
