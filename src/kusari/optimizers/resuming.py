@@ -55,6 +55,11 @@ def note_initial_settings(optimizer: Any) -> None:
         optimizer._initial_settings = _settings(optimizer)
 
 
+def initial_setting(optimizer: Any, name: str) -> Any:
+    """Return the value that the script gave a hyperparameter, or None if that is unknown."""
+    return (getattr(optimizer, "_initial_settings", None) or {}).get(f"hyperparam/{name}")
+
+
 def _changes(optimizer: Any) -> dict[str, tuple[Any, Any]]:
     now = _settings(optimizer)
     initial = now if optimizer._initial_settings is None else optimizer._initial_settings

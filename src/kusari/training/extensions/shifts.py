@@ -1,0 +1,260 @@
+"""Schedules for an attribute of an optimizer, usually the learning rate.
+
+Each counts its own calls as `t`, so its trigger sets the unit. `attr` names the attribute, and
+`optimizer` is the updater's "main" by default. `init` is by default the optimizer's value at the
+start, and the value goes no further than `target`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from kusari.optimizers import resuming
+from kusari.training.extension import Extension
+from kusari.training.storing import is_loading, lacks, serialize_json, serialize_number
+
+if TYPE_CHECKING:
+    from kusari.training.trainer import Trainer
+
+
+def _power(base: float, exponent: float) -> Any:
+    try:
+        return base**exponent
+    except (OverflowError, ZeroDivisionError):
+        return math.inf
+
+
+def _check_not_negative(**values: float) -> None:
+    for name, value in values.items():
+        if value < 0:
+            raise ValueError(f"{name} must not be negative, but is {value}.")
+
+
+class _Shift(Extension):
+    """Sets the attribute to `_value()` at each call."""
+
+    _grows = False  # whether the value moves away from zero, and so on which side `target` lies
+
+    def __init__(self, attr: str, init: Any, target: Any, optimizer: Any) -> None:
+        self._attr, self._init, self._target, self._optimizer = attr, init, target, optimizer
+        self._takes_init = init is None
+        self._t = 0
+        self._last_value: Any = None
+        self._found: Any = None  # the optimizer, once training has started
+        self._loaded: dict[str, Any] | None = None
+        self._trainer: Any = None
+
+    def _value(self) -> Any:
+        """Return the value after `_t` calls, or None to leave the attribute alone."""
+        raise NotImplementedError
+
+    def _first_value(self) -> Any:
+        return self._init
+
+    def _get_optimizer(self, trainer: Trainer) -> Any:
+        return trainer.updater.get_optimizer("main") if self._optimizer is None else self._optimizer
+
+    def _update_value(self, optimizer: Any, value: Any) -> None:
+        setattr(optimizer, self._attr, value)
+        self._last_value = value
+
+    def _bounded_value(self) -> Any:
+        value = self._value()
+        if value is None or not self._target:
+            return value
+        ratio = value / self._target
+        return self._target if (ratio > 1 if self._grows else ratio < 1) else value
+
+    def initialize(self, trainer: Trainer) -> None:
+        self._trainer, self._found = trainer, self._get_optimizer(trainer)
+        if not hasattr(self._found, self._attr):
+            raise AttributeError(
+                f"{type(self).__name__} shifts {self._attr!r}, which "
+                f"{type(self._found).__name__} does not have."
+            )
+        if self._takes_init:
+            self._init = getattr(self._found, self._attr)
+        self._start()
+
+    def _start(self) -> None:
+        """Set the value with which this run begins."""
+        optimizer, loaded = self._found, self._loaded
+        if loaded is None:
+            value = self._last_value
+            if value is None:
+                value = self._bounded_value() if self._t else self._first_value()
+            self._update_value(optimizer, self._init if value is None else value)
+            return
+        # The snapshot may have put the shifted value into the optimizer, where it is no start.
+        if self._takes_init and getattr(optimizer, self._attr) == loaded["current"]:
+            scripted = resuming.initial_setting(optimizer, self._attr)
+            self._init = loaded["init"] if scripted in (None, loaded["scripted"]) else scripted
+        # Not `_last_value`: something else may have changed the attribute since.
+        setattr(optimizer, self._attr, loaded["current"])
+
+    def __call__(self, trainer: Trainer) -> None:
+        self._t += 1
+        if (value := self._bounded_value()) is not None:
+            self._update_value(self._get_optimizer(trainer), value)
+
+    def serialize(self, serializer: Any) -> None:
+        self._t = serializer("_t", self._t)
+        if not lacks(serializer, "_last_value"):
+            self._last_value = serialize_number(serializer, "_last_value", self._last_value)
+        elif self._t:
+            self._last_value = None
+        if is_loading(serializer):
+            has_run = "_run" in serializer
+            self._loaded = serialize_json(serializer, "_run", None) if has_run else None
+            if getattr(self._trainer, "_is_starting", False):  # an autoload, after `initialize`
+                self._start()
+        elif self._found is None:
+            serialize_json(serializer, "_run", self._loaded)
+        else:
+            run = {
+                "init": self._init,
+                "scripted": resuming.initial_setting(self._found, self._attr),
+                "current": getattr(self._found, self._attr),
+            }
+            serialize_json(serializer, "_run", run)
+
+
+class ExponentialShift(_Shift):
+    """``init * rate ** t``."""
+
+    def __init__(
+        self, attr: str, rate: float, init: Any = None, target: Any = None, optimizer: Any = None
+    ) -> None:
+        _check_not_negative(rate=rate)
+        super().__init__(attr, init, target, optimizer)
+        self._rate, self._grows = rate, rate > 1
+
+    def _value(self) -> Any:
+        return self._init * _power(self._rate, self._t)
+
+
+class StepShift(_Shift):
+    """``init * gamma ** (t // step)``."""
+
+    def __init__(
+        self,
+        attr: str,
+        gamma: float,
+        step: float,
+        init: Any = None,
+        target: Any = None,
+        optimizer: Any = None,
+    ) -> None:
+        super().__init__(attr, init, target, optimizer)
+        self._gamma, self._step, self._grows = gamma, step, gamma > 1
+
+    def _value(self) -> Any:
+        return self._init * _power(self._gamma, math.floor(self._t / self._step))
+
+
+class InverseShift(_Shift):
+    """``init * (1 + gamma * t) ** -power``."""
+
+    def __init__(
+        self,
+        attr: str,
+        gamma: float,
+        power: float,
+        init: Any = None,
+        target: Any = None,
+        optimizer: Any = None,
+    ) -> None:
+        _check_not_negative(gamma=gamma)
+        super().__init__(attr, init, target, optimizer)
+        self._gamma, self._power, self._grows = gamma, power, power < 0
+
+    def _value(self) -> Any:
+        return self._init * _power(1 + self._gamma * self._t, -self._power)
+
+
+class PolynomialShift(_Shift):
+    """``init * max(1 - t / max_count, 0) ** rate``."""
+
+    def __init__(
+        self,
+        attr: str,
+        rate: float,
+        max_count: float,
+        init: Any = None,
+        target: Any = None,
+        optimizer: Any = None,
+    ) -> None:
+        super().__init__(attr, init, target, optimizer)
+        self._rate, self._max_count, self._grows = rate, max_count, rate < 0
+
+    def _value(self) -> Any:
+        return self._init * _power(max(1 - self._t / self._max_count, 0), self._rate)
+
+
+class MultistepShift(_Shift):
+    """Multiplies by `gamma` when `t` reaches each of `step_value`, at most once in a call."""
+
+    def __init__(
+        self, attr: str, gamma: float, step_value: Sequence[int], init: Any, optimizer: Any = None
+    ) -> None:
+        super().__init__(attr, init, None, optimizer)
+        self._gamma, self._step_value = gamma, step_value
+
+    @property
+    def _current_step(self) -> int:
+        steps, due = 0, 0
+        for point in self._step_value:
+            due = max(due + 1, math.ceil(point))
+            steps += due <= self._t
+        return steps
+
+    def _value(self) -> Any:
+        return self._init * _power(self._gamma, self._current_step)
+
+    def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
+        serializer.optional("_current_step", self._current_step)  # Chainer reads it
+
+
+class LinearShift(_Shift):
+    """Goes through `value_range` while `t` goes through `time_range`, and is level outside it."""
+
+    def __init__(
+        self,
+        attr: str,
+        value_range: Sequence[float],
+        time_range: Sequence[float],
+        optimizer: Any = None,
+    ) -> None:
+        super().__init__(attr, value_range[0], None, optimizer)
+        self._value_range, self._time_range = value_range, time_range
+
+    def _value(self) -> Any:
+        (first, last), (start, end) = self._value_range, self._time_range
+        if self._t <= start:
+            return first
+        return (
+            last if self._t >= end else first + (self._t - start) / (end - start) * (last - first)
+        )
+
+    def _first_value(self) -> Any:
+        return self._value()
+
+
+class WarmupShift(_Shift):
+    """Goes from `warmup_start` to `init` in `warmup_iter` calls, then leaves the value alone."""
+
+    def __init__(
+        self, attr: str, warmup_start: float, warmup_iter: int, init: float, optimizer: Any = None
+    ) -> None:
+        super().__init__(attr, init, None, optimizer)
+        self._warmup_start, self._warmup_iter = warmup_start, warmup_iter
+
+    def _value(self) -> Any:
+        t, total = self._t, self._warmup_iter
+        return (t * self._init + (total - t) * self._warmup_start) / total if t <= total else None
+
+    def _first_value(self) -> Any:
+        return self._warmup_start if self._warmup_iter else self._init

@@ -1,0 +1,294 @@
+"""Callables that take the Trainer once an iteration and tell whether it is time to act."""
+
+from __future__ import annotations
+
+import math
+import operator
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from kusari.reporter import DictSummary
+from kusari.training.storing import lacks, serialize_number, serialize_part
+
+if TYPE_CHECKING:
+    from kusari.training.trainer import Trainer
+
+__all__ = [
+    "BestValueTrigger",
+    "EarlyStoppingTrigger",
+    "IntervalTrigger",
+    "ManualScheduleTrigger",
+    "MaxValueTrigger",
+    "MinValueTrigger",
+    "OnceTrigger",
+    "TimeTrigger",
+    "get_trigger",
+]
+
+
+def _never(trainer: Trainer) -> bool:
+    return False
+
+
+def get_trigger(trigger: Any) -> Any:
+    """Return a callable as it is, `IntervalTrigger` for ``(period, unit)``, and never for None."""
+    if callable(trigger):
+        return trigger
+    if trigger is None:
+        return _never
+    if not isinstance(trigger, tuple | list) or len(trigger) != 2:
+        raise TypeError(
+            f"A trigger is a callable or a pair such as (10, 'epoch'), not {trigger!r}."
+        )
+    return IntervalTrigger(*trigger)
+
+
+class _ProgressTrigger:
+    """Looks at the stretch of training since its last call."""
+
+    def __init__(self, unit: str) -> None:
+        if unit not in ("epoch", "iteration"):
+            raise ValueError(f"A trigger's unit is 'epoch' or 'iteration', not {unit!r}.")
+        self.unit = unit
+        self._previous_iteration = 0  # negative if a snapshot did not hold it
+        self._previous_epoch_detail = 0.0
+
+    def _advance(self, trainer: Trainer) -> tuple[float, float]:
+        """Return the progress at the last call and now."""
+        updater = trainer.updater
+        if self.unit == "epoch":
+            before, now = self._previous_epoch_detail, updater.epoch_detail
+            if before < 0:
+                before = updater.previous_epoch_detail or 0.0
+        else:
+            before, now = self._previous_iteration, updater.iteration
+            if before < 0:
+                before = max(now - 1, 0)
+        self._previous_iteration = updater.iteration
+        self._previous_epoch_detail = getattr(updater, "epoch_detail", None) or 0.0
+        return before, now
+
+    def serialize(self, serializer: Any) -> None:
+        if lacks(serializer, "previous_iteration"):  # the resuming script added this trigger
+            self._previous_iteration, self._previous_epoch_detail = -1, -1.0
+            return
+        self._previous_iteration = serializer("previous_iteration", self._previous_iteration)
+        self._previous_epoch_detail = serializer(
+            "previous_epoch_detail", float(self._previous_epoch_detail)
+        )
+
+
+class IntervalTrigger(_ProgressTrigger):
+    """Fires every `period` epochs or iterations. Epochs may be fractions."""
+
+    def __init__(self, period: float, unit: str) -> None:
+        super().__init__(unit)
+        self.period = period
+        self.count: float = 0
+
+    def __call__(self, trainer: Trainer) -> bool:
+        if self.period == 0:
+            raise ValueError(f"{self} has no period. For a trigger that never fires, use None.")
+        before, now = self._advance(trainer)
+        if self.unit == "epoch":
+            self.count = now // self.period
+        return bool(before // self.period != now // self.period)
+
+    def get_training_length(self) -> tuple[float, str]:
+        return self.period, self.unit
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.period}, {self.unit!r})"
+
+
+class ManualScheduleTrigger(_ProgressTrigger):
+    """Fires at each of `points`, which are epochs or iterations."""
+
+    def __init__(self, points: Any, unit: str) -> None:
+        super().__init__(unit)
+        self.points = list(points) if hasattr(points, "__iter__") else [points]
+        self.finished = False
+
+    def __call__(self, trainer: Trainer) -> bool:
+        before, now = self._advance(trainer)
+        self.finished = all(point <= now for point in self.points)
+        return any(before < point <= now for point in self.points)
+
+    def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
+        self.finished = serializer.optional("finished", self.finished)
+
+
+class OnceTrigger:
+    """Fires at its first call; with `call_on_resume`, at the first of each resumed run too."""
+
+    def __init__(self, call_on_resume: bool = False) -> None:
+        self._flag_first, self._flag_resumed = True, call_on_resume
+
+    @property
+    def finished(self) -> bool:
+        return not (self._flag_first or self._flag_resumed)
+
+    def __call__(self, trainer: Trainer) -> bool:
+        fires = not self.finished
+        self._flag_first = self._flag_resumed = False
+        return fires
+
+    def serialize(self, serializer: Any) -> None:
+        self._flag_first = serializer.optional("_flag_first", self._flag_first)
+
+
+class TimeTrigger:
+    """Fires once for every `period` seconds of training."""
+
+    def __init__(self, period: float) -> None:
+        self._period = self._next_time = period
+
+    def __call__(self, trainer: Trainer) -> bool:
+        if trainer.elapsed_time <= self._next_time:
+            return False
+        self._next_time += self._period
+        return True
+
+    def serialize(self, serializer: Any) -> None:
+        self._next_time = serializer("next_time", float(self._next_time))
+
+
+class _ValueTrigger:
+    """Looks at the mean of one reported value over each interval."""
+
+    def __init__(self, trigger: Any) -> None:
+        self._interval_trigger = get_trigger(trigger)
+        self._summary = DictSummary()
+
+    def _collect(self, trainer: Trainer, key: str) -> None:
+        if key in trainer.observation:
+            self._summary.add({key: trainer.observation[key]})
+
+    def _take_mean(self, trainer: Trainer, key: str) -> float:
+        means, self._summary = self._summary.compute_mean(), DictSummary()
+        if key not in means:
+            raise KeyError(
+                f"{type(self).__name__} watches {key!r}, but no such scalar was reported in its "
+                f"interval. The last iteration reported {list(trainer.observation)}."
+            )
+        return float(means[key])
+
+    def serialize(self, serializer: Any) -> None:
+        serialize_part(serializer, "interval_trigger", self._interval_trigger)
+        self._summary.serialize(serializer["summary"])
+
+
+class BestValueTrigger(_ValueTrigger):
+    """Fires when ``compare(best, mean)`` holds for the mean of `key` over an interval.
+
+    The first mean is the best so far. NaN never is.
+    """
+
+    def __init__(
+        self, key: str, compare: Callable[[float, float], bool], trigger: Any = (1, "epoch")
+    ) -> None:
+        super().__init__(trigger)
+        self._key, self._compare = key, compare
+        self._best_value: float | None = None
+
+    def __call__(self, trainer: Trainer) -> bool:
+        self._collect(trainer, self._key)
+        if not self._interval_trigger(trainer):
+            return False
+        mean, best = self._take_mean(trainer, self._key), self._best_value
+        if math.isnan(mean) or not (best is None or math.isnan(best) or self._compare(best, mean)):
+            return False
+        self._best_value = mean
+        return True
+
+    def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
+        if not lacks(serializer, "best_value"):
+            self._best_value = serialize_number(serializer, "best_value", self._best_value)
+
+
+class MaxValueTrigger(BestValueTrigger):
+    """Fires when the mean of `key` over an interval is the highest so far."""
+
+    def __init__(self, key: str, trigger: Any = (1, "epoch")) -> None:
+        super().__init__(key, operator.lt, trigger)
+
+
+class MinValueTrigger(BestValueTrigger):
+    """Fires when the mean of `key` over an interval is the lowest so far."""
+
+    def __init__(self, key: str, trigger: Any = (1, "epoch")) -> None:
+        super().__init__(key, operator.gt, trigger)
+
+
+class EarlyStoppingTrigger(_ValueTrigger):
+    """A stop trigger that fires once a value has ceased to improve.
+
+    Args:
+        check_trigger: The intervals over which `monitor` is averaged.
+        monitor: The key of the value.
+        patience: How many checks in a row may bring no improvement; 3 by default.
+        mode: "min", "max", or "auto", which is "max" if `monitor` contains "accuracy".
+        verbose: Print a line on stopping early.
+        max_trigger: When to stop in any case.
+        patients: Another name for `patience`.
+    """
+
+    def __init__(
+        self,
+        check_trigger: Any = (1, "epoch"),
+        monitor: str = "main/loss",
+        patience: int | None = None,
+        mode: str = "auto",
+        verbose: bool = False,
+        max_trigger: Any = (100, "epoch"),
+        *,
+        patients: int | None = None,
+    ) -> None:
+        if patience is not None and patients is not None:
+            raise TypeError("patients is another name for patience. Pass only patience.")
+        if mode not in ("min", "max"):
+            if mode != "auto":
+                warnings.warn(f"mode {mode!r} counts as 'auto'; use 'min' or 'max'.", stacklevel=2)
+            mode = "max" if "accuracy" in monitor else "min"
+        super().__init__(check_trigger)
+        self.patience = next(n for n in (patience, patients, 3) if n is not None)
+        self.monitor, self.verbose = monitor, verbose
+        self._max_trigger = get_trigger(max_trigger)
+        self._compare = operator.gt if mode == "max" else operator.lt
+        self.best = -math.inf if mode == "max" else math.inf
+        self.count = 0
+
+    def __call__(self, trainer: Trainer) -> bool:
+        self._collect(trainer, self.monitor)
+        if self._max_trigger(trainer):
+            return True
+        if not self._interval_trigger(trainer):
+            return False
+        if self.monitor not in trainer.observation:
+            warnings.warn(
+                f"Early stopping skips a check: {self.monitor} is not in the observation, "
+                f"which has {list(trainer.observation)}.",
+                stacklevel=2,
+            )
+            return False
+        mean = self._take_mean(trainer, self.monitor)
+        if self._compare(mean, self.best):
+            self.best, self.count = mean, 0
+        else:
+            self.count += 1
+        if self.count >= self.patience and self.verbose:
+            print(f"Epoch {trainer.updater.epoch}: early stopping")
+        return self.count >= self.patience
+
+    def get_training_length(self) -> tuple[float, str]:
+        length: tuple[float, str] = self._max_trigger.get_training_length()
+        return length
+
+    def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
+        serialize_part(serializer, "max_trigger", self._max_trigger)
+        self.best = serializer.optional("best", float(self.best))
+        self.count = serializer.optional("count", self.count)
