@@ -90,3 +90,16 @@ def test_integer_arrays_keep_their_dtype():
     x = np.arange(3, dtype=np.int32)
     for y in F.concat([x, x], 0), F.stack([x]), F.pad_sequence([x, x[:1]], padding=-1), F.sign(x):
         assert y.dtype == np.int32
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32"])
+@pytest.mark.parametrize("other", [(), (70,), (50, 70)])
+def test_where_on_large_arrays(dtype, other, rng):
+    values = [0, 3, -7] if dtype == "int32" else [-0.0, 1.5, np.nan, -np.inf]
+    x, y = (np.asarray(rng.choice(values, shape), dtype) for shape in [(70, 50), other])
+    mask, x = rng.rand(50, 70) < 0.5, kusari.Variable(x.T)
+    z = F.where(mask, x, y)
+    assert z.array.tobytes() == np.where(mask, x.array, y).tobytes()
+    if dtype != "int32":
+        (gx,) = kusari.grad([z], [x], [x.array])
+        np.testing.assert_array_equal(gx.array, np.where(mask, x.array, 0))

@@ -16,8 +16,8 @@ from kusari.functions.array.repeating import *
 from kusari.functions.array.selection import *
 from kusari.functions.array.sequences import *
 from kusari.functions.array.shapes import *
-from kusari.functions.connection.bilinear import *
 from kusari.functions.connection.attention import *
+from kusari.functions.connection.bilinear import *
 from kusari.functions.connection.convolution import *
 from kusari.functions.connection.dense import *
 from kusari.functions.connection.embedding import *

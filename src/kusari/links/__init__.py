@@ -19,8 +19,6 @@ from kusari.links.normalization.batch_variants import *
 from kusari.links.normalization.layer import *
 from kusari.links.normalization.per_example import *
 from kusari.links.pickable import *
-from kusari.links.normalization.batch import *
-from kusari.links.normalization.layer import *
 from kusari.links.rnn.gru import *
 from kusari.links.rnn.lstm import *
 from kusari.links.rnn.n_step import *

@@ -20,6 +20,7 @@ from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math import extrema
 from kusari.functions.math.arithmetic import times
+from kusari.kernels.selection import choose
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
 
@@ -47,7 +48,7 @@ class PReLUFunction(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)
         x, W = inputs
-        return (get_array_module(x).where(x < 0, times(x, _per_channel(W, x)), x),)
+        return (choose(x < 0, times(x, _per_channel(W, x)), x),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, W: Any) -> Grads:
         negative, slopes = as_array(x) < 0, _per_channel(W, x)

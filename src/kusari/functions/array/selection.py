@@ -13,6 +13,7 @@ from kusari.functions.array.indexing import GetItemGrad
 from kusari.functions.checks import check_integers, check_ndim, check_shape
 from kusari.functions.composition import Grads, check_indexes
 from kusari.functions.math.arithmetic import Broadcasting
+from kusari.kernels.selection import choose, masked
 from kusari.utils import force_array
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
@@ -29,8 +30,7 @@ class Masked(Op):
         self.mask = mask
 
     def forward(self, inputs: Arrays) -> Arrays:
-        (x,) = inputs
-        return (get_array_module(x).where(self.mask, x, x.dtype.type(0)),)
+        return (masked(self.mask, *inputs),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (reduced_to(Masked(self.mask).on(gy), self.inputs[0].shape),)
@@ -62,7 +62,7 @@ class Where(Choice):
         expect_broadcast_shapes(self.condition.shape, x.shape, y.shape)
 
     def kernel(self, x: Array, y: Array) -> Array:
-        return get_array_module(x).where(self.condition, x, y)
+        return choose(self.condition, x, y)
 
     def unbroadcast(self, *grads: Any) -> Grads:
         pairs = zip(grads, self.inputs, strict=True)  # the condition may be larger than both

@@ -18,6 +18,7 @@ from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction
+from kusari.kernels import activation
 from kusari.utils.array import Array
 
 __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
@@ -87,7 +88,7 @@ class Clip(Elementwise):
             raise ValueError(f"clip needs a bound, and x_min < x_max, not {x_min} and {x_max}.")
 
     def kernel(self, x: Array) -> Array:
-        return x.clip(self._low, self._high)
+        return activation.clip(x, self._low, self._high)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         x = as_array(x)

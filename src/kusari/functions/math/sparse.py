@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable
+from kusari.autograd import Op, Operand, Variable
+from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.axes import swapaxes
 from kusari.functions.array.rearranging import scatter_add
 from kusari.functions.array.shapes import cast
 from kusari.functions.checks import check_choice, check_floats, check_ndim
-from kusari.functions.composition import check_indexes
+from kusari.functions.composition import Grads, check_indexes
+from kusari.functions.math.sums import Sum
 from kusari.utils.array import Array, Shape
+from kusari.utils.extras import require
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["sparse_matmul"]
@@ -89,6 +94,27 @@ def to_coo(x: Array, ldnz: int | None = None, requires_grad: bool = False) -> Co
     return CooMatrix(data, row, col, x.shape[-2:], "C", requires_grad)
 
 
+class CooMatMul(Op):
+    """Inputs: the values of a sparse matrix, and the dense one to its right."""
+
+    def __init__(self, rows: Array, columns: Array, shape: Shape) -> None:
+        self.rows, self.columns, self.shape = rows, columns, shape
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1)
+        values, dense = inputs
+        module = "scipy.sparse" if get_array_module(dense) is np else "cupyx.scipy.sparse"
+        coo_matrix = require(module, "scipy", "sparse_matmul").coo_matrix
+        return (coo_matrix((values, (self.rows, self.columns)), self.shape).tocsr() @ dense,)
+
+    def vjp(self, needs: Sequence[int], gy: Any, values: Any, dense: Any) -> Grads:
+        transposed = CooMatMul(self.columns, self.rows, self.shape[::-1])
+        return (
+            Sum(1).on(gy[self.rows] * dense[self.columns]) if 0 in needs else None,
+            transposed.on(values, gy) if 1 in needs else None,
+        )
+
+
 def _times_dense(sparse: CooMatrix, dense: Operand, transs: bool, transd: bool) -> Variable:
     check_floats(sparse.data)
     check_floats(dense)
@@ -105,9 +131,12 @@ def _times_dense(sparse: CooMatrix, dense: Operand, transs: bool, transd: bool) 
         rows, columns = columns, rows
     dtype = np.result_type(values.dtype, dense.dtype)
     wide = np.promote_types(dtype, np.float32)
-    terms = cast(values, wide)[:, None] * cast(dense, wide)[(*batch, columns)]
-    zeros = values.xp.zeros((*dense.shape[:-2], height, dense.shape[-1]), wide)
-    return cast(scatter_add(zeros, (*batch, rows), terms), dtype)
+    count, n = math.prod(dense.shape[:-2]), dense.shape[-1]
+    if batch:  # a batch is one block-diagonal matrix
+        rows, columns = rows + batch[0] * height, columns + batch[0] * width
+    node = CooMatMul(rows, columns, (count * height, count * width))
+    y = node.on(cast(values, wide), cast(dense, wide).reshape(count * width, n))
+    return cast(y.reshape(*dense.shape[:-2], height, n), dtype)
 
 
 def sparse_matmul(a: Any, b: Any, transa: bool = False, transb: bool = False) -> Variable:

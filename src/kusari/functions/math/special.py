@@ -49,25 +49,26 @@ class _Special(Elementwise):
     name: str
     slope: Callable[..., Any]
     retains: Any = "x"
+    least_dtype = "float64"  # in less, most slopes overflow or cancel in the tails
 
     def kernel(self, x: Array) -> Array:
         return special(self.name, x)
 
     def vjp(self, needs: Sequence[int], gy: Any, retained: Any) -> Grads:
-        # In less than float64, the slopes of the tails overflow or cancel.
-        slope = self.slope(Cast(np.float64).on(retained))
-        return (cast_like(Cast(np.float64).on(gy) * slope, gy),)
+        dtype = np.promote_types(gy.dtype, self.least_dtype)
+        slope = self.slope(Cast(dtype).on(retained))
+        return (cast_like(Cast(dtype).on(gy) * slope, gy),)
 
 
 class Erf(_Special):
-    name = "erf"
+    name, least_dtype = "erf", "float32"
 
     def slope(self, x: Any) -> Any:
         return _ERF_SLOPE * Exp().on(-x * x)
 
 
 class Erfc(_Special):
-    name = "erfc"
+    name, least_dtype = "erfc", "float32"
 
     def slope(self, x: Any) -> Any:
         return -_ERF_SLOPE * Exp().on(-x * x)
@@ -97,7 +98,7 @@ class ErfcInv(_Special):
 
 
 class Ndtr(_Special):
-    name = "ndtr"
+    name, least_dtype = "ndtr", "float32"
 
     def slope(self, x: Any) -> Any:
         return _NORMAL_PEAK * Exp().on(-0.5 * x * x)
