@@ -116,7 +116,65 @@ def _bilinear(e1, e2, W):
     return np.einsum("ij,ik,jkl->il", e1.reshape(len(e1), 4), e2, W)
 
 
+def _patches(x, ksize, stride, pad=0, dilate=1):
+    """Return (batch, channels, rows, columns, kh, kw)."""
+    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+    span = [(k - 1) * dilate + 1 for k in ksize]
+    windows = np.lib.stride_tricks.sliding_window_view(padded, span, (2, 3))
+    return windows[:, :, ::stride, ::stride, ::dilate, ::dilate]
+
+
+def _shift(x):
+    moves = [(-1, -2), (-1, 0), (-1, 2), (0, -2), (1, 2), (0, 2), (1, -2), (1, 0), (0, 0), (0, 0)]
+    planes = [scipy.ndimage.shift(x[:, c], (0, *move), order=0) for c, move in enumerate(moves)]
+    return np.stack(planes, 1)
+
+
+def _upsampled(x, indexes):
+    y = np.zeros((*x.shape[:2], 5, 7))
+    for (n, c, i, j), tap in np.ndenumerate(indexes):
+        y[n, c, 2 * i + tap // 3, 2 * j + tap % 3] += x[n, c, i, j]
+    return y
+
+
+def _pyramid(x, *levels):
+    def pooled(rows, columns):
+        bins = [x[..., a:b, c:d].max((2, 3)) for a, b in rows for c, d in columns]
+        return np.stack(bins, 2).reshape(len(x), -1)
+
+    levels = ([(0, None)], [(0, None)]), *levels
+    return np.concatenate([pooled(*level) for level in levels], 1)[..., None, None]
+
+
 ROWS = [
+    *(
+        row
+        for n in (2, 0)
+        for row in (
+            Row(f"im2col-{n}", lambda F, x: F.im2col(x, (2, 3), 2, 1, dilate=2),
+                lambda x, n=n: _patches(x, (2, 3), 2, 1, 2).transpose(0, 1, 4, 5, 2, 3)
+                .reshape(n, 12, 3, 2),
+                [floats(n, 2, 5, 6)], wrong=[[floats(2, 5, 6)]]),
+            Row(f"local_convolution_2d-{n}", lambda F, *xs: F.local_convolution_2d(*xs),
+                lambda x, W, b: np.einsum("nchwij,ohwcij->nohw", _patches(x, (2, 3), 1), W) + b,
+                [floats(n, 2, 4, 4), floats(3, 3, 2, 2, 2, 3), floats(3, 3, 2)],
+                wrong=[[floats(1, 3, 4, 4), floats(3, 3, 2, 2, 2, 3), floats(3, 3, 2)]]),
+            Row(f"upsampling_2d-{n}", lambda F, x, i: F.upsampling_2d(x, i, 3, 2, cover_all=False),
+                _upsampled, [floats(n, 2, 2, 3), ints(9, n, 2, 2, 3)],
+                wrong=[[floats(1, 2, 2, 3), ints(9, 1, 2, 3, 3)]]),
+        )
+    ),
+    Row("local_convolution_2d-strided", lambda F, x, W: F.local_convolution_2d(x, W, stride=2),
+        lambda x, W: np.einsum("nchwij,ohwcij->nohw", _patches(x, (2, 2), 2), W),
+        [floats(2, 2, 4, 7), floats(3, 2, 3, 2, 2, 2)]),
+    Row("shift", lambda F, x: F.shift(x, 3, (1, 2)), _shift, [floats(2, 10, 4, 5)],
+        wrong=[[floats(1, 8, 4, 4)]]),
+    Row("spatial_pyramid_pooling_2d", lambda F, x: F.spatial_pyramid_pooling_2d(x, 2, "max"),
+        lambda x: _pyramid(x, ([(0, 3), (3, 5)], [(0, 2), (2, 4)])), [spread(2, 3, 5, 4)]),
+    Row("spatial_pyramid_pooling_2d-small", lambda F, x: F.spatial_pyramid_pooling_2d(x, 3, "max"),
+        lambda x: _pyramid(x, ([(0, 3), (3, 5)], [(0, 2), (2, 4)]),
+                           ([(i, i + 2) for i in range(4)], [(i, i + 1) for i in range(4)])),
+        [spread(2, 3, 5, 4)], unlike_chainer="Its last bins hold only padding, and give -inf"),
     *(
         _resize_row(shape, out, mode, corners)
         for shape, out in [((2, 3, 4, 5), (8, 7)), ((1, 1, 7, 6), (3, 6)), ((1, 2, 1, 3), (4, 1))]

@@ -104,9 +104,8 @@ def _sampling_rows(n):
     unlike = "" if n else "It fails on an empty batch"
     return [
         Row(f"negative_sampling-{n}", sampled("sum"), lambda *xs: negative_sampling(*xs).sum(),
-            padded, wrong=[[floats(n, 3), floats(n), *padded[2:]]], unlike_chainer=unlike),
-        Row(f"negative_sampling-no-{n}", sampled("no"), negative_sampling, padded,
-            unlike_chainer=unlike),
+            padded, wrong=[[floats(n, 3), floats(n), *padded[2:]]]),
+        Row(f"negative_sampling-no-{n}", sampled("no"), negative_sampling, padded),
         Row(f"black_out-{n}", lambda F, *xs: F.black_out(*xs), lambda *xs: _mean(black_out(*xs)),
             labelled, unlike_chainer=unlike),
         Row(f"black_out-no-{n}", lambda F, *xs: F.black_out(*xs, "no"), black_out, labelled,

@@ -42,7 +42,25 @@ def _rms(x):
     return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-6)
 
 
+def _renormalize(F, x, gamma, beta):
+    mean, var = np.array([-9, 9, 9], x.dtype), np.array([50, 0.001, 50], x.dtype)
+    return F.batch_renormalization(x, gamma, beta, 2, 0.5, 0.01, mean, var)
+
+
+def _renormalized(x, gamma, beta):
+    """The running statistics are so far off that r and d are at their limits."""
+    unit = (x - x.mean((0, 2), keepdims=True)) / np.sqrt(x.var((0, 2), keepdims=True) + 0.01)
+    return (unit * [[0.5], [2], [0.5]] + [[0.5], [-0.5], [-0.5]]) * gamma[:, None] + beta[:, None]
+
+
 ROWS = [
+    Row("batch_renormalization", _renormalize, _renormalized,
+        [floats(4, 3, 2), floats(3), floats(3)], wrong=[[floats(4, 2), floats(3), floats(3)]]),
+    Row("batch_renormalization-empty", _renormalize, lambda x, *_: x,
+        [floats(0, 3), floats(3), floats(3)]),
+    Row("fixed_batch_renormalization", lambda F, *xs: F.fixed_batch_renormalization(*xs),
+        lambda x, gamma, beta, mean, var: (x - mean) / np.sqrt(var + 2e-5) * gamma + beta,
+        [floats(4, 3), floats(3), floats(3), floats(3), positive(3)]),
     *(
         Row(f"normalize-{shape}-{axis}", lambda F, x, a=axis: F.normalize(x, 0.1, a),
             lambda x, a=axis: x / (np.linalg.norm(x, axis=a, keepdims=True) + 0.1),

@@ -47,14 +47,18 @@ class VGGLayers(ImageClassifier):
         return [[f"conv{block}_{i + 1}" for i in range(depth)] for block, depth in depths]
 
     def _build(self, initialW: Any) -> None:
-        channels = 3
-        for names, width in zip(self._blocks(), _WIDTHS, strict=True):
-            for name in names:
-                setattr(self, name, Convolution2D(channels, width, 3, 1, 1, initialW=initialW))
+        conv = functools.partial(Convolution2D, ksize=3, pad=1, initialW=initialW)
+        blocks, channels = list(zip(self._blocks(), _WIDTHS, strict=True)), 3
+        for names, width in blocks:
+            for name in names[:3]:
+                setattr(self, name, conv(channels, width))
                 channels = width
         self.fc6 = Linear(channels * 7 * 7, 4096, initialW=initialW)
         self.fc7 = Linear(4096, 4096, initialW=initialW)
         self.fc8 = Linear(4096, 1000, initialW=initialW)
+        for names, width in blocks:  # last, so that a seed gives VGG19 the weights of VGG16 too
+            for name in names[3:]:
+                setattr(self, name, conv(width, width))
 
     @property
     def functions(self) -> Stages:

@@ -9,7 +9,7 @@ from typing import Any
 from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, as_array
 from kusari.backend import is_array
-from kusari.initializers import HeNormal, _get_initializer
+from kusari.initializers import HeNormal, Initializer, _get_initializer
 from kusari.links.chain import Chain
 from kusari.links.connection.dense import Linear
 from kusari.links.link import Link
@@ -84,11 +84,10 @@ class Highway(Chain):
 
 
 class _Pooled:
-    """Shows an initializer its array with the first axis split into ``(outputs, pool)``."""
+    """Shows a function its array with the first axis split into ``(outputs, pool)``."""
 
     def __init__(self, initializer: Any, split: Shape) -> None:
         self.initializer, self.split = initializer, split
-        self.dtype = getattr(initializer, "dtype", None)
 
     def __call__(self, array: Array) -> None:
         self.initializer(array.reshape(self.split + array.shape[1:]))
@@ -99,7 +98,8 @@ def _pooled(initializer: Any, split: Shape, ndim: int) -> Any:
         if initializer.ndim != ndim or initializer.shape[:2] != split:
             raise ValueError(f"Expected {ndim} axes that start {split}, not {initializer.shape}.")
         return initializer.reshape(math.prod(split), *initializer.shape[2:])
-    return _Pooled(initializer, split) if callable(initializer) else initializer
+    is_function = callable(initializer) and not isinstance(initializer, Initializer)
+    return _Pooled(initializer, split) if is_function else initializer
 
 
 class Maxout(Chain):

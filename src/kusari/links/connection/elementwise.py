@@ -18,8 +18,7 @@ def _operands(link: Link, name: str, xs: tuple[Operand, ...]) -> tuple[Operand, 
     if len(xs) + len(own) != 2:
         wanted = f"x alone, since it learns {name}" if own else f"x and {name}"
         raise ValueError(f"This {type(link).__name__} takes {wanted}, not {len(xs)} arguments.")
-    x, other = *xs, *own
-    return x, other
+    return xs[0], (own or xs)[-1]
 
 
 class Bias(Link):
