@@ -95,6 +95,10 @@ class SplitAxis(Op):
         else:
             self.sections = operator.index(cuts)
 
+    @property
+    def indices_or_sections(self) -> Any:
+        return self.sections if self.indices is None else self.indices
+
     def check(self, x: Array) -> None:
         check_axis(x, self.axis)
         length = x.shape[self.axis]

@@ -12,9 +12,9 @@ from kusari.autograd import Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads, widened
-from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.arithmetic import Div, times
 from kusari.functions.math.sums import Reduction, Sum
+from kusari.functions.math.ufuncs import Ufunc
 from kusari.functions.precision import cast_like
 from kusari.kernels import elementwise
 from kusari.kernels.dispatch import in_float32
@@ -23,22 +23,6 @@ from kusari.utils import force_array
 from kusari.utils.array import Array
 
 __all__ = ["exp", "expm1", "log", "log1p", "log2", "log10", "logsumexp", "rsqrt", "sqrt", "square"]
-
-
-class Ufunc(Elementwise):
-    """An operation that the array module has under the class's name in lower case."""
-
-    retains: Any = "x"
-    fresh_grads = True
-    _ufunc: str
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("kusari."):
-            cls._ufunc = cls.__name__.lower()
-
-    def kernel(self, x: Array) -> Array:
-        return getattr(get_array_module(x), self._ufunc)(x)
 
 
 class Exp(Ufunc):

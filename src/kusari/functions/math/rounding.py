@@ -9,24 +9,15 @@ import numpy as np
 
 from kusari.autograd import Operand, Variable, as_array, as_variable
 from kusari.backend import get_array_module
-from kusari.functions.checks import check_floats
 from kusari.functions.composition import Grads
-from kusari.functions.math.arithmetic import Broadcasting
+from kusari.functions.math.ufuncs import BinaryUfunc
 from kusari.utils import force_array
-from kusari.utils.array import Array
 
 __all__ = ["ceil", "fix", "floor", "fmod", "sign"]
 
 
-class Fmod(Broadcasting):
-    retains_inputs = True
-
-    def check(self, a: Array, b: Array) -> None:
-        check_floats(a, b)
-        np.broadcast_shapes(a.shape, b.shape)  # a ValueError, as in Chainer
-
-    def kernel(self, a: Array, b: Array) -> Array:
-        return get_array_module(a).fmod(a, b)
+class Fmod(BinaryUfunc):
+    name = "fmod"
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
         a, b = (as_array(x).astype(np.float64) for x in (a, b))

@@ -5,16 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from kusari.autograd import Operand, Variable
-from kusari.backend import get_array_module
-from kusari.functions.checks import check_floats
 from kusari.functions.composition import Grads, widened
-from kusari.functions.math.arithmetic import Broadcasting
-from kusari.functions.math.exponential import Ufunc
+from kusari.functions.math.ufuncs import BinaryUfunc, Ufunc
 from kusari.functions.precision import cast_like
-from kusari.utils.array import Array
 
 __all__ = ["arccos", "arcsin", "arctan", "arctan2", "arctanh", "cos", "cosh", "sin", "sinh", "tan"]
 
@@ -64,15 +58,8 @@ class Arctanh(Ufunc):
         return (gy / ((1 - x) * (1 + x)),)
 
 
-class Arctan2(Broadcasting):
-    retains_inputs = True
-
-    def check(self, a: Array, b: Array) -> None:
-        check_floats(a, b)
-        np.broadcast_shapes(a.shape, b.shape)  # a ValueError, as in Chainer
-
-    def kernel(self, a: Array, b: Array) -> Array:
-        return get_array_module(a).arctan2(a, b)
+class Arctan2(BinaryUfunc):
+    name = "arctan2"
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
         a, b = widened(a), widened(b)

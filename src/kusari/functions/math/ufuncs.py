@@ -1,0 +1,43 @@
+"""Bases of the operations that NumPy and CuPy compute in one call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kusari.backend import get_array_module
+from kusari.functions.checks import check_floats
+from kusari.functions.elementwise import Elementwise
+from kusari.functions.math.arithmetic import Broadcasting
+from kusari.utils.array import Array
+
+
+class Ufunc(Elementwise):
+    """An operation that the array module has under the class's name in lower case."""
+
+    retains: Any = "x"
+    fresh_grads = True
+    _ufunc: str
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if cls.__module__.startswith("kusari."):
+            cls._ufunc = cls.__name__.lower()
+
+    def kernel(self, x: Array) -> Array:
+        return getattr(get_array_module(x), self._ufunc)(x)
+
+
+class BinaryUfunc(Broadcasting):
+    """The array module's function called `name`, of two float arrays."""
+
+    name: str
+    retains_inputs = True
+
+    def check(self, a: Array, b: Array) -> None:
+        check_floats(a, b)
+        np.broadcast_shapes(a.shape, b.shape)  # a ValueError, as in Chainer
+
+    def kernel(self, a: Array, b: Array) -> Array:
+        return getattr(get_array_module(a), self.name)(a, b)
