@@ -94,18 +94,6 @@ def nondeterministic(f_name: str) -> None:
         warnings.warn(f"{f_name} may not be deterministic.", stacklevel=2)
 
 
-def oversample(images: Sequence[Array], crop_dims: Shape) -> Array:
-    """Crop each channels-first image at its corners and center, and add the mirror images."""
-    height, width = crop_dims
-    crops = []
-    for image in images:
-        down, right = image.shape[1] - height, image.shape[2] - width
-        corners = (0, 0), (0, right), (down, 0), (down, right), (down // 2, right // 2)
-        five = [image[:, y : y + height, x : x + width] for y, x in corners]
-        crops += five + [crop[..., ::-1] for crop in five]
-    return np.stack(crops)
-
-
 # chainer.functions
 
 neg, sub, mul, div, pow = operator.neg, operator.sub, operator.mul, operator.truediv, operator.pow

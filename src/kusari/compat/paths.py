@@ -122,10 +122,11 @@ chainer.training.triggers -> training.triggers training: early_stopping_trigger 
 chainer.training.updaters -> training.updaters training: multiprocess_parallel_updater
     parallel_updater standard_updater
 chainer.types -> compat.internals:
-chainer.utils -> utils compat.internals: array cache experimental imgproc nondeterministic sparse
+chainer.utils -> utils compat.internals: array cache experimental nondeterministic sparse
     walker_alias
-chainer.utils.conv -> utils.conv compat.windows:
-chainer.utils.conv_nd -> utils.conv compat.windows:
+chainer.utils.conv -> utils.conv kernels.im2col:
+chainer.utils.conv_nd -> utils.conv kernels.im2col:
+chainer.utils.imgproc -> models.images:
 chainer.utils.argument -> utils.argument:
 chainer.utils.type_check -> utils.type_check:
 chainer.variable -> autograd compat.pickles:
