@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +27,7 @@ def record(command, environment, suite, folder, only):
 
 
 def mismatch(theirs, ours, tolerance):
-    """Describe how two values differ, or return None. Errors count relative to the largest entry."""
+    """Describe how two values differ, or return None. `tolerance` scales the largest entry."""
     if not (isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray)):
         same = type(theirs) is type(ours) and theirs == ours
         return None if same else f"Chainer {theirs!r:.150}, Kusari {ours!r:.150}"
@@ -44,14 +45,24 @@ def mismatch(theirs, ours, tolerance):
 
 
 def differences(theirs, ours, tolerance):
-    if theirs.keys() != ours.keys():
-        return [
-            f"only {name}: {[f'{k} {a[k]!r:.100}' for k in a if k not in b][:4]}"
-            for name, a, b in (("Chainer", theirs, ours), ("Kusari", ours, theirs))
-            if a.keys() - b.keys()
-        ]
-    found = ((key, mismatch(theirs[key], ours[key], tolerance)) for key in theirs)
-    return [f"{key}: {text}" for key, text in found if text]
+    """List the differences in what both computed, and what only Chainer did."""
+    found = {key: mismatch(theirs[key], ours[key], tolerance) for key in theirs if key in ours}
+    found.update({key: "only in Chainer" for key in theirs if key not in {*ours, "crash"}})
+    if "crash" in ours:
+        return [f"Kusari crashed with {ours['crash']}"]
+    if "crash" not in theirs:
+        found.update({key: "only in Kusari" for key in ours if key not in theirs})
+    return [f"{key}: {text}" for key, text in found.items() if text]
+
+
+def verdict(theirs, ours, tolerance, excuse):
+    """Return how a case came out, and its differences if they are faults."""
+    found = differences(theirs, ours, tolerance)
+    if not found:
+        return ("agree until Chainer fails" if "crash" in theirs else "agree"), []
+    if ours.get("error") == "InvalidType" and theirs.get("error") in ("RuntimeError", "ValueError"):
+        return "raise InvalidType where Chainer lets another error through", []
+    return ("differ by design", []) if excuse and "crash" not in ours else ("DIFFER", found)
 
 
 def main():
@@ -59,6 +70,7 @@ def main():
     parser.add_argument("chainer_python")
     parser.add_argument("suites", nargs="*", default=SUITES, help=str(SUITES + OPTIONAL_SUITES))
     parser.add_argument("--only", default="", help="a regular expression for the cases' names")
+    parser.add_argument("--verbose", action="store_true", help="list the excused cases too")
     args = parser.parse_args()
     plain = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
 
@@ -67,18 +79,16 @@ def main():
         with tempfile.TemporaryDirectory() as folder:
             theirs = record([os.path.abspath(args.chainer_python)], plain, suite, folder, args.only)
             ours = record([sys.executable, "-m", "kusari", "run"], None, suite, folder, args.only)
-        agreed = known = 0
+        counts = Counter()
         for name, (results, tolerance, excuse) in ours.items():
-            found = differences(theirs[name][0], results, tolerance)
-            agreed += not found
-            known += bool(found and excuse)
-            if found and not excuse:
-                print(f"{suite}: {name}: {'; '.join(found[:3])}")
-        print(
-            f"{suite}: {agreed} of {len(ours)} cases agree, and {known} differ by design.",
-            flush=True,
-        )
-        failed |= agreed + known < len(ours) or not ours
+            outcome, faults = verdict(theirs[name][0], results, tolerance, excuse)
+            counts[outcome] += 1
+            if faults or (args.verbose and outcome != "agree"):
+                details = "; ".join(faults[:3]) or theirs[name][0].get("crash", excuse)
+                print(f"{suite}: {name}: {outcome}: {details:.300}")
+        summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common())
+        print(f"{suite}: of {len(ours)} cases, {summary}.", flush=True)
+        failed |= "DIFFER" in counts or not ours
     return failed
 
 

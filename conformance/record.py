@@ -22,9 +22,7 @@ def results_of(case):
         for name, value in case.run():
             results[name] = plain(value)
     except Exception as error:
-        if not case.raises:
-            results[f"crash on {chainer.Variable.__module__}"] = repr(error)  # never agrees
-        results["error"] = type(error).__name__
+        results.update({"error": type(error).__name__} if case.raises else {"crash": repr(error)})
     return results
 
 

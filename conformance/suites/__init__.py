@@ -26,11 +26,13 @@ def flattened(result):
 
 
 def projection(outputs):
-    """Reduce Variables to one number, with weights that depend on their shapes alone."""
-    rng = np.random.RandomState(1)
-    floats = [y for y in outputs if isinstance(y, chainer.Variable) and y.dtype.kind == "f"]
-    weights = [np.asarray(rng.randint(-8, 9, y.shape) / 8 + 1 / 16, y.dtype) for y in floats]
-    return sum(F.cast(F.sum(y * w), np.float64) for y, w in zip(floats, weights, strict=True))
+    """Reduce Variables to one number, with weights that depend on shapes and positions alone."""
+    total = 0
+    for seed, y in enumerate(outputs):
+        if isinstance(y, chainer.Variable) and y.dtype.kind == "f":
+            weights = np.random.RandomState(seed).randint(-8, 9, y.shape) / 8 + 1 / 16
+            total += F.cast(F.sum(y * np.asarray(weights, y.dtype)), np.float64)
+    return total
 
 
 def numbered(title, values):

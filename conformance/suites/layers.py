@@ -77,7 +77,10 @@ LINKS = {
 
 
 def build(expression):
-    return eval(expression, {"chainer": chainer, "F": F, "L": L, "np": np, "COUNTS": COUNTS})
+    link = eval(expression, {"chainer": chainer, "F": F, "L": L, "np": np, "COUNTS": COUNTS})
+    if isinstance(link, L.BlackOut):  # whose weights start as NaN in Chainer
+        link.W.array[...] = np.random.randn(*link.W.shape)
+    return link
 
 
 def drawn(argument, rng):

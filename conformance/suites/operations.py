@@ -1,5 +1,6 @@
 """The table of operations: outputs in each dtype, both derivatives, and the errors."""
 
+import re
 from functools import partial
 
 import chainer
@@ -36,4 +37,6 @@ def cases(folder):
             yield Case(f"{row.name} {dtype}", program, TOLERANCE[dtype] * row.slack, excuse)
         for i, inputs in enumerate(row.wrong):
             program = partial(run, row, inputs, "float32", 0)
-            yield Case(f"{row.name} wrong {i}", program, unlike_chainer=excuse, raises=True)
+            name = f"{row.name} wrong {i}"
+            unchecked = "Chainer takes a growing batch" if re.match("n_step.* 1$", name) else ""
+            yield Case(name, program, unlike_chainer=excuse or unchecked, raises=True)

@@ -27,11 +27,11 @@ def run(expression, trained, path):
     link, optimizer = pickle.loads(path.read_bytes())
     np.random.seed(1)
     yield from exercise(link.copy("copy"), LINKS[expression])
-    yield "class in print", str(link).partition("(")[0]
     if optimizer:
         list(exercise(link, LINKS[expression]))
         optimizer.update()
         yield from ((f"updated {name}", value) for name, value in stored(link))
+    yield "class in print", str(link).partition("(")[0]
 
 
 def cases(folder):

@@ -32,8 +32,8 @@ ITERATORS = """
     MultiprocessIterator(range(10), 4, n_processes=1, repeat=False)
 """
 SPLITS = """
-    split_dataset_random(range(10), 3); split_dataset_random(range(10), 3, seed=1);
-    split_dataset_n_random(range(10), 3); get_cross_validation_datasets_random(range(10), 3)[1]
+    split_dataset_random(range(10), 3, seed=1); split_dataset_n_random(range(10), 3, seed=1);
+    get_cross_validation_datasets_random(range(10), 3, seed=1)[1]
 """
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import warnings
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -96,7 +95,8 @@ def nondeterministic(f_name: str) -> None:
 
 # chainer.functions
 
-neg, sub, mul, div, pow = operator.neg, operator.sub, operator.mul, operator.truediv, operator.pow
+neg, sub, mul = Variable.__neg__, Variable.__sub__, Variable.__mul__
+div, pow = Variable.__truediv__, Variable.__pow__
 
 
 def _pair(x: Any) -> Any:

@@ -1,4 +1,4 @@
-"""What the pickles that Chainer 7 wrote call to rebuild Variables and their update rules."""
+"""What the pickles that Chainer 7 wrote call to rebuild Variables and optimizers."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Any
 
 from kusari.autograd import Parameter, Variable
 from kusari.autograd.variable import NEVER_CLEARED
+from kusari.optimizers.hooks import HookTable
 from kusari.utils.array import Array
 
 
@@ -16,19 +17,28 @@ def _create_variable(
 
 
 def _recover_parameter(data: Array, name: str | None, grad: Array, *rest: Any) -> Parameter:
-    *_, initializer, update_rule, device = rest  # Chainer 7 put a flag before these
+    *_, initializer, update_rule, device = rest  # after a flag that repeats `data is None`
     param = Parameter(data, name=name)
     param.initializer, param.update_rule = initializer, update_rule
     param._grad = NEVER_CLEARED if data is None else grad
     param.to_device(device)
+    if hasattr(update_rule, "_hookable"):
+        update_rule._hook_table = vars(update_rule).pop("_hookable").table
     return param
 
 
 class _Hookable:
-    """The hooks of a pickled optimizer or update rule."""
+    """The hooks of a pickled update rule or optimizer, which move to Kusari's table."""
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        table = HookTable()
+        for timing in "pre", "post":
+            for name, hook in state[f"_{timing}_update_hooks"].items():
+                table.add(hook, name, timing)
+        if "optimizer" in state:
+            state["optimizer"]._hook_table = table
+        else:
+            self.table = table
 
 
 _OptimizerHookable = _Hookable

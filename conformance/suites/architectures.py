@@ -1,0 +1,56 @@
+"""One chainercv2 architecture from each of many families: outputs and input gradients.
+
+Weights are the seeded initial ones. Batch normalization first takes its statistics from a batch,
+so that activations keep a sensible size through all the layers.
+"""
+
+from functools import partial
+
+import chainer
+import numpy as np
+from chainercv2.model_provider import get_model
+
+from conformance.suites import Case, flattened, numbered, projection
+
+# The names, by the side of their input.
+ARCHITECTURES = {
+    32: """
+        nin_cifar10 resnet20_cifar10 preresnet20_cifar10 resnext29_32x4d_cifar10
+        seresnet20_cifar10 sepreresnet20_cifar10 pyramidnet110_a48_cifar10 densenet40_k12_bc_cifar10
+        xdensenet40_2_k24_bc_cifar10 wrn16_10_cifar10 wrn20_10_1bit_cifar10 ror3_56_cifar10
+        rir_cifar10 shakeshakeresnet20_2x16d_cifar10 diaresnet20_cifar10 diapreresnet20_cifar10
+    """,
+    224: """
+        alexnet zfnet vgg11 bninception resnet10 resnet26 seresnext50_32x4d senet16 airnet50_1x64d_r16
+        bam_resnet18 cbam_resnet18 resattnet56 sknet50 drnc26 dpn68 darknet_tiny dla46c fishnet99
+        espnetv2_wd2 hrnet_w18_small_v1 squeezenet_v1_1 squeezeresnet_v1_0 sqnxt23_w1
+        shufflenet_g3_wd4 shufflenetv2_wd2 menet108_8x1_g3 mobilenet_wd4 fdmobilenet_wd4
+        mobilenetv2_wd4 mobilenetv3_small_w7d20 igcv3_wd4 mnasnet_a1 darts proxylessnas_mobile
+        fbnet_cb condensenet74_c8_g8 nasnet_4a1056 spnasnet efficientnet_b0 mixnet_s ghostnet
+        peleenet diracnet18v2 sparsenet121 bagnet9 hardnet39ds vovnet27s selecsls42 channelnet
+    """,
+    256: "darknet53",
+    299: "inceptionv3 xception",
+}
+
+
+def run(name, side):
+    net, rng = get_model(name), np.random.RandomState(0)
+    x = rng.randn(2, 3, side, side).astype(np.float32)
+    for link in net.links():
+        if isinstance(link, chainer.links.BatchNormalization):
+            link.decay = 0
+    with chainer.no_backprop_mode():
+        yield from numbered("output in training", flattened(net(x)))
+    x = chainer.Variable(x[:1])
+    with chainer.using_config("train", False):
+        outputs = flattened(net(x))
+    yield from numbered("output", outputs)
+    projection(outputs).backward()
+    yield "input gradient", x.grad
+
+
+def cases(folder):
+    for side, names in ARCHITECTURES.items():
+        for name in names.split():
+            yield Case(name, partial(run, name, side), 1e-3)
