@@ -9,6 +9,7 @@ import scipy.ndimage
 from tests.table.row import Row, fixed, floats, ints, spread
 
 EMPTY = "It fails on an empty batch"
+FLAT = "Its second derivative is always 0"
 
 
 def _read(image, rows, columns, mode="grid-constant"):
@@ -158,7 +159,8 @@ ROWS = [
             Row(f"local_convolution_2d-{n}", lambda F, *xs: F.local_convolution_2d(*xs),
                 lambda x, W, b: np.einsum("nchwij,ohwcij->nohw", _patches(x, (2, 3), 1), W) + b,
                 [floats(n, 2, 4, 4), floats(3, 3, 2, 2, 2, 3), floats(3, 3, 2)],
-                wrong=[[floats(1, 3, 4, 4), floats(3, 3, 2, 2, 2, 3), floats(3, 3, 2)]]),
+                wrong=[[floats(1, 3, 4, 4), floats(3, 3, 2, 2, 2, 3), floats(3, 3, 2)]],
+                unlike_chainer=FLAT),
             Row(f"upsampling_2d-{n}", lambda F, x, i: F.upsampling_2d(x, i, 3, 2, cover_all=False),
                 _upsampled, [floats(n, 2, 2, 3), ints(9, n, 2, 2, 3)],
                 wrong=[[floats(1, 2, 2, 3), ints(9, 1, 2, 3, 3)]]),
@@ -166,7 +168,7 @@ ROWS = [
     ),
     Row("local_convolution_2d-strided", lambda F, x, W: F.local_convolution_2d(x, W, stride=2),
         lambda x, W: np.einsum("nchwij,ohwcij->nohw", _patches(x, (2, 2), 2), W),
-        [floats(2, 2, 4, 7), floats(3, 2, 3, 2, 2, 2)]),
+        [floats(2, 2, 4, 7), floats(3, 2, 3, 2, 2, 2)], unlike_chainer=FLAT),
     Row("shift", lambda F, x: F.shift(x, 3, (1, 2)), _shift, [floats(2, 10, 4, 5)],
         wrong=[[floats(1, 8, 4, 4)]]),
     Row("spatial_pyramid_pooling_2d", lambda F, x: F.spatial_pyramid_pooling_2d(x, 2, "max"),

@@ -32,7 +32,7 @@ class AxisMap:
         rows = rows[order]
         slots = np.arange(len(rows)) - np.searchsorted(rows, rows)
         shape = length, slots.max(initial=-1) + 1
-        index, weight = np.zeros(shape, np.int64), np.zeros(shape)
+        index, weight = np.zeros(shape, np.int32), np.zeros(shape)
         index[rows, slots], weight[rows, slots] = columns[order], self.weight[order]
         return index, weight
 
@@ -68,12 +68,20 @@ def _along(x: Array, axis: int, index: Array, weight: Array) -> Array:
     return total
 
 
-@accelerated
 def resample(x: Array, rows: Taps, columns: Taps) -> Array:
     """Map the height and the width of a batch of images. Channels-last memory order is kept."""
+    row_weight, column_weight = rows[1].astype(x.dtype), columns[1].astype(x.dtype)
+    return resample_images(x, rows[0], row_weight, columns[0], column_weight)
+
+
+@accelerated
+def resample_images(
+    x: Array, row_index: Array, row_weight: Array, column_index: Array, column_weight: Array
+) -> Array:
+    rows, columns = (row_index, row_weight), (column_index, column_weight)
     channels_last = x.shape[1] > 1 and abs(x.strides[1]) == x.itemsize
     steps = list(enumerate((rows, columns), 1 if channels_last else 2))
-    if len(rows[0]) > x.shape[2]:
+    if len(row_index) > x.shape[2]:
         steps.reverse()  # the width is the slower to gather along, so it goes while x is small
     if channels_last:
         x = x.transpose(0, 2, 3, 1)

@@ -113,7 +113,7 @@ class Upsampling2D(Unpooling2D):
                 raise IndexError(f"The index {index} is outside a window of {self.ksize}.")
 
     def map(self, x: Array) -> Array:
-        return pooling.add_to_taps(x, self.indexes, self.windows)
+        return pooling.add_to_taps(x, self.indexes.astype("int32", copy=False), self.windows)
 
     def adjoint(self, gy: Array) -> Array:
         return pooling.read_taps(gy, self.indexes, self.windows)
