@@ -1,0 +1,337 @@
+// Winograd convolution: tiles of 4 by 4 outputs take 36 products of channel matrices in place of
+// 144. Tiles are transformed in blocks that stay in the cache.
+#include <vector>
+
+#include "convolution/algorithms.h"
+#include "convolution/winograd_transforms.h"
+#include "core/threads.h"
+
+namespace kusari {
+namespace {
+
+using namespace winograd;
+
+constexpr int kPositions = 36;
+constexpr Index kMostRows = 96;
+
+Index tune(const char* name, Index fallback) {
+  const char* text = getenv(name);
+  return text ? atol(text) : fallback;
+}
+
+// Transformed values: a (rows, channels) matrix for each position in a tile.
+struct Stack {
+  float* data;
+  Index position_step, row_step, panel_step;
+
+  // Rows that are whole in memory suit a left factor, and panels that are whole a right one.
+  static Stack by_rows(Index rows, Index channels) {
+    const Index row_step = round_up(channels, kLanes) + (channels % 256 ? 0 : 16);
+    return {nullptr, apart(checked_product(rows, row_step)), row_step, kPanel};
+  }
+  static Stack by_panels(Index rows, Index channels) {
+    const Index row_step = std::min(kPanel, round_up(channels, kLanes));
+    const Index panel_step = checked_product(rows, row_step);
+    return {nullptr, apart(checked_product(panel_step, ceil_div(channels, kPanel))), row_step,
+            panel_step};
+  }
+  // An odd number of cache lines, so that the 36 positions fall in different cache sets.
+  static Index apart(Index floats) { return round_up(floats, 32) + 16; }
+
+  Index floats() const { return checked_product(kPositions, position_step); }
+  float* at(Index row, Index channel, Index position = 0) const {
+    return data + position * position_step + row * row_step + channel / kPanel * panel_step +
+           channel % kPanel;
+  }
+  Panels panels(Index position, Range channels) const {
+    return {at(0, channels.begin, position), channels.size(), row_step, panel_step};
+  }
+};
+
+// The tiles that cover the target, numbered in C order.
+struct Tiles {
+  Index down, across, count;
+
+  Tiles(Index batch, Index height, Index width)
+      : down(ceil_div(height, 4)), across(ceil_div(width, 4)), count(batch * down * across) {}
+
+  // Points to the pixels of a tile's square, which starts `pad` before it, or to `outside`.
+  template <int Size>
+  void point_to(Index tile, const Images& images, Index pad_y, Index pad_x, float* outside,
+                float* (&pixels)[Size * Size]) const {
+    const Index image = tile / (down * across);
+    const Index top = tile / across % down * 4 - pad_y, left = tile % across * 4 - pad_x;
+    for (int i = 0; i < Size; ++i) {
+      const bool row_inside = size_t(top + i) < size_t(images.size[1]);
+      const Index row = images.offset(image, 0, top + i, left);
+      for (int j = 0; j < Size; ++j) {
+        const bool inside = row_inside && size_t(left + j) < size_t(images.size[2]);
+        pixels[i * Size + j] = inside ? images.data + (row + j * images.channels) : outside;
+      }
+    }
+  }
+};
+
+// Reads squares of images into a Stack.
+struct TileReader {
+  const Tiles& tiles;
+  const Images& images;
+  Index pad_y, pad_x;
+  Buffer zeros{images.channels};
+
+  TileReader(const Tiles& tiles, const Images& images, Index pad_y, Index pad_x)
+      : tiles(tiles), images(images), pad_y(pad_y), pad_x(pad_x) {
+    std::fill_n(zeros.data(), images.channels, 0.0f);
+  }
+
+  double cycles_per_tile() const { return 120 * ceil_div(images.channels, kLanes); }
+
+  // Tile `first` has row 0.
+  template <class Transform>
+  void read(Range some, Index first, const Stack& to) const {
+    constexpr int kSize = Transform::kIn;
+    const Index step = to.position_step;
+    for (Index tile = some.begin; tile < some.end; ++tile) {
+      float* pixels[kSize * kSize];
+      tiles.point_to<kSize>(tile, images, pad_y, pad_x, zeros.data(), pixels);
+      each_vector(images.channels, [&](Index c, auto lanes) {
+        float* out = to.at(tile - first, c);
+        transform<Transform>([&](int i) { return load(pixels[i] + c, lanes); },
+                             [&](int, Vec value) { store(out, value), out += step; });
+      });
+    }
+  }
+};
+
+// Writes some channels of the target from their products, which start at row and column 0.
+void write_tiles(const Tiles& tiles, Range some, Range channels, const Stack& from,
+                 const float* bias, const Images& target) {
+  const Scratch discarded(target.channels);
+  const Index step = from.position_step;
+  for (Index tile = some.begin; tile < some.end; ++tile) {
+    float* pixels[16];
+    tiles.point_to<4>(tile, target, 0, 0, discarded.data(), pixels);
+    each_vector(channels.size(), [&](Index j, auto lanes) {
+      const Index c = channels.begin + j;
+      const float* in = from.at(tile - some.begin, j);
+      const Vec offset = bias ? load(bias + c, lanes) : Vec{};
+      transform<Output>([&](int i) { return load(in + i * step, lanes); },
+                        [&](int i, Vec value) { store(pixels[i] + c, value + offset, lanes); });
+    });
+  }
+}
+
+// Transforms the filters from the channels `k` to one panel of channels `n`, to rows from `row`.
+void transform_filters(const Filtering& job, Range k, Range n, const Stack& to, Index row,
+                       Index column) {
+  constexpr Index kBlock = 16, kForward[] = {0, 1, 2, 3, 4, 5, 6, 7, 8};
+  constexpr Index kFlipped[] = {8, 7, 6, 5, 4, 3, 2, 1, 0};
+  alignas(64) float packed[9 * kBlock * kLanes];
+  const Index step = to.position_step;
+  for (Index j = 0; j < n.size(); j += kLanes) {
+    for (Index first = k.begin; first < k.end; first += kBlock) {
+      const Range some = k.from(first, kBlock);
+      job.pack(0, job.transposed ? kFlipped : kForward, some, n.from(n.begin + j, kLanes), packed,
+               kLanes);
+      for (Index i = 0; i < some.size(); ++i) {
+        float* out = to.at(row + first - k.begin + i, column + j);
+        transform<Filter>([&](int tap) { return load(packed + (tap * some.size() + i) * kLanes); },
+                          [&](int, Vec value) { store(out, value), out += step; });
+      }
+    }
+  }
+}
+
+// For each position: products (rows, n) = inputs (rows, k) times filters (k, n).
+void multiply_stacks(const Stack& inputs, Index rows, Range k, const Stack& filters, Range n,
+                     const Stack& products, bool accumulate, bool prefetch) {
+  const float* left[kMostRows];
+  float* result[kMostRows];
+  const Index panel_floats = ceil_div(n.size(), kPanel) * filters.panel_step;
+  for (int position = 0; position < kPositions; ++position) {
+    const Upcoming next{filters.at(0, n.begin, (position + 1) % kPositions),
+                        prefetch ? panel_floats : 0};
+    for (Index first = 0; first < rows; first += kMostRows) {
+      const Index count = std::min(kMostRows, rows - first);
+      const float* in = inputs.at(first, k.begin, position);
+      float* out = products.at(first, 0, position);
+      for (Index i = 0; i < count; ++i) {
+        left[i] = in + i * inputs.row_step;
+        result[i] = out + i * products.row_step;
+      }
+      multiply_rows(left, result, count, one_run(k.size()), filters.panels(position, n),
+                    {nullptr, accumulate}, next);
+    }
+  }
+}
+
+// Many tiles: the filters are transformed once, and each thread takes blocks of tiles.
+void filter_many_tiles(const Filtering& job, const TileReader& reader, const Images& target) {
+  const Range k{0, job.sources()}, n{0, job.targets()};
+  Stack filters = Stack::by_panels(k.size(), n.size());
+  const Buffer storage(filters.floats());
+  filters.data = storage.data();
+  const Index panels = ceil_div(n.size(), kPanel), slabs = ceil_div(k.size(), 32);
+  parallel_for(panels * slabs, 32 * kTileVectors * 100, 1, [&](Range part) {
+    for (Index i = part.begin; i < part.end; ++i) {
+      const Range rows = k.from(i % slabs * 32, 32), columns = n.from(i / slabs * kPanel, kPanel);
+      transform_filters(job, rows, columns, filters, rows.begin, columns.begin);
+    }
+  });
+
+  const Index count = reader.tiles.count;
+  const double cycles = product_cycles(kPositions * k.size() * n.size());
+  const int threads = threads_for(count * cycles);
+  const Index blocks = round_up(ceil_div(count, tune("TB", 24)), threads);
+  run_tasks(blocks, [&](Index block) {
+    const Range some = share(count, blocks, block, kTileRows);
+    Stack inputs = Stack::by_rows(some.size(), k.size());
+    Stack products = Stack::by_rows(some.size(), std::min(kPanel, n.size()));
+    const Scratch scratch(inputs.floats() + products.floats());
+    inputs.data = scratch.data();
+    products.data = inputs.data + inputs.floats();
+    reader.read<Input>(some, some.begin, inputs);
+    for (Index column = 0; column < n.end; column += kPanel) {
+      const Range panel = n.from(column, kPanel);
+      multiply_stacks(inputs, some.size(), k, filters, panel, products, false, true);
+      write_tiles(reader.tiles, some, panel, products, job.bias, target);
+    }
+  });
+}
+
+// Few tiles and many filters: the tiles are transformed once, and each thread takes panels of
+// filters, whose transforms, four times the weights' size, then never leave its cache.
+void filter_few_tiles(const Filtering& job, const TileReader& reader, const Images& target) {
+  const Range k{0, job.sources()}, n{0, job.targets()}, all{0, reader.tiles.count};
+  Stack inputs = Stack::by_rows(all.size(), k.size());
+  const Buffer storage(inputs.floats());
+  inputs.data = storage.data();
+  parallel_for(all.size(), reader.cycles_per_tile(), 1,
+               [&](Range some) { reader.read<Input>(some, 0, inputs); });
+
+  const Index depth = tune("KB", 32);
+  run_tasks(ceil_div(n.size(), kPanel), [&](Index task) {
+    const Range panel = n.from(task * kPanel, kPanel);
+    Stack filters = Stack::by_panels(depth, kPanel), products = Stack::by_rows(all.size(), kPanel);
+    const Scratch scratch(filters.floats() + products.floats());
+    filters.data = scratch.data();
+    products.data = filters.data + filters.floats();
+    for (Index first = 0; first < k.end; first += depth) {
+      const Range slab = k.from(first, depth);
+      transform_filters(job, slab, panel, filters, 0, 0);
+      multiply_stacks(inputs, all.size(), slab, filters, {0, panel.size()}, products, first > 0,
+                      false);
+    }
+    write_tiles(reader.tiles, all, panel, products, job.bias, target);
+  });
+}
+
+// Adds or writes the weight gradient of some outputs and one panel of inputs, from `tiles` tiles.
+void add_weight_block(const Stack& slopes, const Stack& inputs, Index tiles, Range outputs,
+                      Range panel, Index all_inputs, bool accumulate, float* gw) {
+  Stack products = Stack::by_rows(outputs.size(), kPanel);
+  const Scratch scratch(products.floats());
+  products.data = scratch.data();
+  const float* left[kMostRows];
+  float* result[kMostRows];
+  for (Index i = 0; i < outputs.size(); ++i) {
+    left[i] = slopes.at(0, outputs.begin + i);
+    result[i] = products.at(i, 0);
+  }
+  for (int position = 0; position < kPositions; ++position) {
+    const Upcoming next{inputs.at(0, panel.begin, (position + 1) % kPositions), inputs.panel_step};
+    multiply_rows(left, result, outputs.size(), one_run(tiles, slopes.row_step),
+                  inputs.panels(position, panel), {}, next);
+    for (Index i = 0; i < outputs.size() && position + 1 < kPositions; ++i) {
+      left[i] += slopes.position_step;
+      result[i] += products.position_step;
+    }
+  }
+  for (Index i = 0; i < outputs.size(); ++i) {
+    alignas(64) float taps[9 * kPanel];
+    each_vector(panel.size(), [&](Index j, auto lanes) {
+      const float* in = products.at(i, j);
+      transform<FilterAdjoint>([&](int p) { return load(in + p * products.position_step, lanes); },
+                               [&](int tap, Vec value) { store(taps + tap * kPanel + j, value); });
+    });
+    float* to = gw + ((outputs.begin + i) * all_inputs + panel.begin) * 9;
+    unpack_weights(taps, kPanel, 9, panel.size(), to, accumulate);
+  }
+}
+
+// Writes the weight gradient from some tiles, `chunk` of them at a time.
+void weight_grad_from(Range some, Index chunk, const TileReader& x, const TileReader& gy,
+                      float* gw) {
+  const Range n{0, x.images.channels}, m{0, gy.images.channels};
+  chunk = even_block(some.size(), chunk);
+  Stack inputs = Stack::by_panels(chunk, n.size()), slopes = Stack::by_panels(chunk, m.size());
+  const Scratch scratch(inputs.floats() + slopes.floats());
+  inputs.data = scratch.data();
+  slopes.data = inputs.data + inputs.floats();
+  const Index height = even_block(m.size(), tune("WH", 64), 2), strips = ceil_div(m.size(), height);
+  for (Index first = some.begin; first < some.end; first += chunk) {
+    const Index count = some.from(first, chunk).size();
+    parallel_for(count, x.cycles_per_tile() + gy.cycles_per_tile(), 1, [&](Range part) {
+      const Range tiles{first + part.begin, first + part.end};
+      x.read<Input>(tiles, first, inputs);
+      gy.read<OutputAdjoint>(tiles, first, slopes);
+    });
+    run_tasks(strips * ceil_div(n.size(), kPanel), [&](Index task) {
+      add_weight_block(slopes, inputs, count, m.from(task % strips * height, height),
+                       n.from(task / strips * kPanel, kPanel), n.size(), first > some.begin, gw);
+    });
+  }
+}
+
+}  // namespace
+
+bool winograd_pays(const Convolution& job) {
+  const Windows& w = job.windows;
+  if (w.rank != 2 || job.groups != 1) return false;
+  for (int axis : {1, 2}) {
+    if (w[axis].ksize != 3 || w[axis].stride != 1 || w[axis].dilate != 1) return false;
+  }
+  // Cycles, per pair of a channel and a vector of channels unless said otherwise.
+  const double pixels = double(job.batch) * w[1].out_size * w[2].out_size;
+  const double tiles = Tiles(job.batch, w[1].out_size, w[2].out_size).count;
+  const double pairs = double(job.inputs) * ceil_div(job.outputs, kLanes);
+  const double vectors = ceil_div(job.inputs, kLanes) + ceil_div(job.outputs, kLanes);
+  const double direct = pairs * (4.5 * pixels + 40);
+  const double transformed = pairs * (20 * tiles + tune("WC", 160)) + 150 * vectors * tiles;
+  return std::min(job.inputs, job.outputs) >= 8 && transformed < 0.85 * direct;
+}
+
+void filter_by_winograd(const Filtering& job, const Images& source, const Images& target) {
+  const Tiles tiles(job.batch, target.size[1], target.size[2]);
+  const auto pad = [&](int axis) {
+    return job.transposed ? 2 - job.windows[axis].pad : job.windows[axis].pad;
+  };
+  const TileReader reader(tiles, source, pad(1), pad(2));
+  const bool few = tiles.count <= tune("FEW", 64) && job.targets() >= kPanel * thread_count();
+  (few ? filter_few_tiles : filter_many_tiles)(job, reader, target);
+}
+
+void winograd_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw) {
+  const Tiles tiles(job.batch, gy.size[1], gy.size[2]);
+  const TileReader inputs(tiles, x, job.windows[1].pad, job.windows[2].pad),
+      slopes(tiles, gy, 0, 0);
+  const Index chunk = tune("WT", 128), size = job.weight_count();
+  const Index parts = std::min<Index>(thread_count(), tiles.count / chunk);
+  if (parts < thread_count())
+    return weight_grad_from({0, tiles.count}, 2 * chunk, inputs, slopes, gw);
+
+  // With tiles enough, each thread sums its own, and shares nothing until the end.
+  const Buffer partials(checked_product(parts - 1, size));
+  run_tasks(parts, [&](Index part) {
+    weight_grad_from(share(tiles.count, parts, part), chunk, inputs, slopes,
+                     part ? partials.data() + (part - 1) * size : gw);
+  });
+  parallel_for(size, 0.3 * (parts - 1), 64, [&](Range some) {
+    for (Index part = 1; part < parts; ++part) {
+      const float* addend = partials.data() + (part - 1) * size;
+      for (Index i = some.begin; i < some.end; ++i) gw[i] += addend[i];
+    }
+  });
+}
+
+}  // namespace kusari

@@ -1,0 +1,104 @@
+// Makes C++ functions callable from Python. A kernel's file includes this, and says KERNEL(name).
+//
+// Arguments may be Tensor, Target, Integers, Axes, Windows, double, Index, bool, or an optional or
+// vector of those. Results may be void, Tensor, Integers, double, or a tuple. If an argument is of
+// another kind, or the kernel throws Unsupported, Python gets NotImplemented and runs its own
+// version. A kernel must check every shape that it relies on.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "core/loop.h"
+#include "core/threads.h"
+#include "core/vector_math.h"
+#include "core/windows.h"
+
+namespace kusari {
+namespace python {
+
+namespace nb = nanobind;
+
+bool read(PyObject* object, Tensor& value);
+bool read(PyObject* object, Target& value);
+bool read(PyObject* object, Integers& value);
+bool read(PyObject* object, Axes& value);
+bool read(PyObject* object, Windows& value);
+bool read(PyObject* object, double& value);
+bool read(PyObject* object, Index& value);
+bool read(PyObject* object, bool& value);
+
+template <class T>
+bool read(PyObject* object, std::optional<T>& value) {
+  return object == Py_None || read(object, value.emplace());
+}
+
+template <class T>
+bool read(PyObject* object, std::vector<T>& values) {
+  if (!PyTuple_Check(object)) return false;  // a list could change while the GIL is released
+  values.resize(PyTuple_GET_SIZE(object));
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (!read(PyTuple_GET_ITEM(object, i), values[i])) return false;
+  }
+  return true;
+}
+
+nb::object write(Tensor value);
+nb::object write(Integers value);
+inline nb::object write(double value) { return nb::float_(value); }
+
+template <class... T>
+nb::object write(std::tuple<T...> values) {
+  return std::apply([](T&... value) { return nb::make_tuple(write(std::move(value))...); }, values);
+}
+
+template <class T>
+Index elements(const T& value) {
+  if constexpr (std::is_base_of_v<Tensor, T>) return value.size();
+  if constexpr (std::is_same_v<std::vector<Tensor>, T>) {
+    return value.empty() ? 0 : value.size() * value[0].size();
+  }
+  return 0;
+}
+
+template <class Result, class... Args, size_t... I>
+nb::object call(Result (*kernel)(Args...), PyObject* arguments, std::index_sequence<I...>) {
+  std::tuple<std::decay_t<Args>...> values;
+  if (PyTuple_GET_SIZE(arguments) == sizeof...(Args) &&
+      (read(PyTuple_GET_ITEM(arguments, I), std::get<I>(values)) && ...)) {
+    const auto run = [&] {
+      // Getting the GIL back from a busy thread takes far longer than a small kernel does.
+      std::optional<nb::gil_scoped_release> released;
+      if ((elements(std::get<I>(values)) + ...) > 1 << 15) released.emplace();
+      return kernel(std::get<I>(values)...);
+    };
+    try {
+      if constexpr (std::is_void_v<Result>) {
+        run();
+        return nb::none();
+      } else {
+        return write(run());
+      }
+    } catch (const Unsupported&) {
+    }
+  }
+  return nb::borrow(Py_NotImplemented);
+}
+
+using Entry = nb::object (*)(PyObject* arguments);
+bool add_kernel(const char* name, Entry entry);
+
+template <class Result, class... Args>
+nb::object call(Result (*kernel)(Args...), PyObject* arguments) {
+  return call(kernel, arguments, std::index_sequence_for<Args...>());
+}
+
+}  // namespace python
+}  // namespace kusari
+
+#define KERNEL(name)                            \
+  [[maybe_unused]] const bool name##_is_added = \
+      python::add_kernel(#name, [](PyObject* arguments) { return python::call(name, arguments); })

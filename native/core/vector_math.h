@@ -1,0 +1,91 @@
+// Elementary functions on vectors, good to a few units in the last place. NaN passes through.
+#pragma once
+
+#include <cmath>
+
+#include "core/simd.h"
+
+namespace kusari {
+
+// Both return `x` where it is NaN.
+KUSARI_INLINE Vec at_least(Vec x, Vec bound) { return x < bound ? bound : x; }
+KUSARI_INLINE Vec at_most(Vec x, Vec bound) { return x > bound ? bound : x; }
+KUSARI_INLINE Vec at_least(Vec x, float bound) { return at_least(x, splat(bound)); }
+KUSARI_INLINE Vec at_most(Vec x, float bound) { return at_most(x, splat(bound)); }
+
+KUSARI_INLINE Vec abs(Vec x) { return Vec(IntVec(x) & 0x7fffffff); }
+KUSARI_INLINE Vec with_sign_of(Vec magnitude, Vec x) {
+  return Vec(IntVec(abs(magnitude)) | (IntVec(x) & INT32_MIN));
+}
+
+KUSARI_INLINE Vec sqrt(Vec x) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_sqrt_ps(0xffff, x);
+#elif defined(__AVX2__)
+  return _mm256_sqrt_ps(x);
+#else
+  for (int i = 0; i < kLanes; ++i) x[i] = std::sqrt(x[i]);
+  return x;
+#endif
+}
+
+// exp(x) = 2^power * (1 + excess), where the excess lies between -0.3 and 0.42.
+struct SplitExp {
+  Vec power, excess;
+
+  KUSARI_INLINE explicit SplitExp(Vec x) {
+    x = at_most(at_least(x, -105.0f), 89.0f);
+    constexpr float kRounder = 12582912.0f;  // adding 1.5 * 2^23 drops the fraction
+    power = (x * 1.44269504f + kRounder) - kRounder;
+    const Vec r = (x - power * 0.693359375f) + power * 2.12194440e-4f;  // ln 2 in two parts
+    Vec series = r * (1.0f / 5040) + 1.0f / 720;
+    series = series * r + 1.0f / 120;
+    series = series * r + 1.0f / 24;
+    series = series * r + 1.0f / 6;
+    series = series * r + 0.5f;
+    excess = series * (r * r) + r;
+  }
+
+  KUSARI_INLINE Vec scaled(Vec v) const {
+#if defined(__AVX512F__)
+    return _mm512_maskz_scalef_ps(0xffff, v, power);
+#else
+    // In two halves, so that results may overflow or be subnormal.
+    const IntVec n = __builtin_convertvector(power == power ? power : Vec{}, IntVec);
+    const IntVec half = n >> 1;
+    return v * Vec((half + 127) << 23) * Vec((n - half + 127) << 23);
+#endif
+  }
+};
+
+KUSARI_INLINE Vec exp(Vec x) {
+  const SplitExp split(x);
+  return split.scaled(split.excess + 1.0f);
+}
+
+KUSARI_INLINE Vec expm1_of_negative(Vec x) {
+  const SplitExp split(at_least(x, -30.0f));
+  const Vec scale = split.scaled(splat(1));
+  return scale * split.excess + (scale - 1.0f);
+}
+
+// log(1 + x) for x from 0 to 1, as 2 atanh(x / (2 + x)).
+KUSARI_INLINE Vec log1p_of_fraction(Vec x) {
+  const Vec s = x / (x + 2.0f), square = s * s;
+  Vec series = splat(2.0f / 15);
+#pragma GCC unroll 8
+  for (int odd = 13; odd > 0; odd -= 2) series = series * square + 2.0f / odd;
+  return series * s;
+}
+
+KUSARI_INLINE Vec sigmoid(Vec x) {
+  const Vec small = exp(-abs(x));
+  return (x < 0 ? small : splat(1)) / (small + 1.0f);
+}
+
+KUSARI_INLINE Vec tanh(Vec x) {
+  const Vec t = expm1_of_negative(-2.0f * abs(x));
+  return with_sign_of(t / (t + 2.0f), x);
+}
+
+}  // namespace kusari

@@ -1,0 +1,211 @@
+#include "products/product.h"
+
+#include "core/threads.h"
+
+namespace kusari {
+namespace {
+
+// A block of the right factor stays in the level-2 cache while the rows of the left one pass.
+constexpr Index kBlockFloats = kLanes == 16 ? 96 << 10 : 48 << 10;
+constexpr Index kMostDepth = 512, kMostTappedDepth = kBlockFloats / kPanel;
+constexpr Index kStripWidth = 48;  // of a transposed left factor: whole vectors and whole tiles
+
+// Into how many parts the threads cut the rows, the columns and the depth.
+struct Grid {
+  Index rows, columns, depths;
+};
+
+Grid choose_grid(Index m, Index n, Index k, Index taps, int threads) {
+  Grid best{1, 1, 1};
+  double least = 1e300;
+  const Index strips = ceil_div(m, kTileRows), vectors = ceil_div(n, kLanes);
+  for (Index depths = 1; depths <= std::min<Index>(threads, k); ++depths) {
+    for (Index rows = 1; rows <= std::min(threads / depths, strips); ++rows) {
+      const Index columns = std::min(threads / depths / rows, ceil_div(vectors, 2));
+      const double height = ceil_div(strips, rows) * kTileRows;
+      const double width = ceil_div(vectors, columns) * kLanes, depth = ceil_div(k, depths) * taps;
+      const double narrow = width < kPanel ? 1.15 : 1;
+      const double cycles = product_cycles(height * width * depth) * narrow +
+                            (0.3 * width + 0.1 * height) * depth + (depths - 1) * 0.5 * m * n;
+      if (cycles < least) least = cycles, best = {rows, columns, depths};
+    }
+  }
+  return best;
+}
+
+class MatrixProduct final : public RowProduct {
+ public:
+  MatrixProduct(const Matrix& a, const Matrix& b, float* result, Index stride)
+      : RowProduct(a, b.columns, result, stride), right_(b) {}
+
+ private:
+  void pack_right(Range k, Range columns, float* to, Index step) const override {
+    pack(right_, k, columns, to, step);
+  }
+  const Matrix* unpacked_right(Index rows) const override {
+    const bool compact = right_.row_stride > 0 && right_.row_stride <= kPanel;
+    const bool whole_vectors = right_.column_stride == 1 && n_ % kLanes == 0;
+    return whole_vectors && (rows <= kTileRows || compact) ? &right_ : nullptr;
+  }
+  Matrix right_;
+};
+
+}  // namespace
+
+void pack(const Matrix& matrix, Range rows, Range columns, float* to, Index step) {
+  const float* from = matrix.at(rows.begin, columns.begin);
+  const Index height = rows.size(), width = columns.size();
+  const Index down = matrix.row_stride, across = matrix.column_stride;
+  if (across == 1 || width == 1) {
+    for (Index i = 0; i < height; ++i) {
+      each_vector(width, [&](Index j, auto lanes) {
+        store(to + i * step + j, load(from + i * down + j, lanes));
+      });
+    }
+  } else if (down == 1) {
+    for (Index j = 0; j < width; j += kLanes) {
+      each_vector(height, [&](Index i, auto lanes) {
+        Vec square[kLanes];
+        load_transposed(square, from + j * across + i, across, width - j, lanes);
+#pragma GCC unroll 16
+        for (int k = 0; k < kLanes; ++k) {
+          if (k < lanes.count) store(to + (i + k) * step + j, square[k]);
+        }
+      });
+    }
+  } else {
+    for (Index i = 0; i < height; ++i) {
+      for (Index j = 0; j < round_up(width, kLanes); ++j) {
+        to[i * step + j] = j < width ? from[i * down + j * across] : 0;
+      }
+    }
+  }
+}
+
+PackedMatrix::PackedMatrix(const Matrix& matrix) {
+  const Range columns{0, matrix.columns};
+  const Index step = std::min(kPanel, round_up(matrix.columns, kLanes));
+  const Index stride = checked_product(matrix.rows, step), count = ceil_div(columns.end, kPanel);
+  storage = Buffer(checked_product(stride, count));
+  panels = {storage.data(), matrix.columns, step, stride};
+  parallel_for(count, 0.3 * stride, 1, [&](Range part) {
+    for (Index i = part.begin; i < part.end; ++i) {
+      pack(matrix, {0, matrix.rows}, columns.from(i * kPanel, kPanel), storage.data() + i * stride,
+           step);
+    }
+  });
+}
+
+double Product::cycles() const {
+  return (product_cycles(m_) + 0.2) * round_up(n_, kLanes) * std::max<Index>(k_ * taps_, 8);
+}
+
+void Product::run_block(Range rows, Range columns, Range depth, const float* bias,
+                        float* partial) const {
+  const Index most = taps_ > 1 ? kMostTappedDepth / taps_ : kMostDepth;
+  const Index block_k = even_block(depth.size(), most, taps_ > 1 || depth.size() < most ? 1 : 16);
+  const Index step = std::min(kPanel, round_up(columns.size(), kLanes));
+  const Index stride = checked_product(block_k * std::max<Index>(taps_, 1), step);
+  const Index block_n = even_block(columns.size(), kBlockFloats / stride * kPanel, kPanel);
+  const Matrix* unpacked = unpacked_right(rows.size());
+  const Index packed_floats = unpacked ? 0 : block_n / kPanel * stride;
+  const Scratch scratch(packed_floats + kMostRows * block_k);
+  const float* left[kMostRows];
+  float* result[kMostRows];
+
+  for (Index column = columns.begin; column < columns.end; column += block_n) {
+    const Range n = columns.from(column, block_n);
+    for (Index unit = depth.begin; unit < depth.end; unit += block_k) {
+      const Range k = depth.from(unit, block_k);
+      Panels right{scratch.data(), n.size(), step, stride};
+      if (unpacked) {
+        right = {unpacked->at(k.begin, n.begin), n.size(), unpacked->row_stride, kPanel};
+      } else {
+        for (Index j = 0; j < n.size(); j += kPanel) {
+          pack_right(k, n.from(n.begin + j, kPanel), scratch.data() + j / kPanel * stride, step);
+        }
+      }
+      for (Index row = rows.begin; row < rows.end; row += kMostRows) {
+        const Range m = rows.from(row, kMostRows);
+        const Depth where = left_rows(m, k, left, scratch.data() + packed_floats);
+        if (!partial) result_rows(m, result);
+        for (Index i = 0; i < m.size(); ++i) {
+          result[i] = (partial ? partial + (row + i) * n_ : result[i]) + column;
+        }
+        multiply_rows(left, result, m.size(), where, right,
+                      {bias ? bias + column : nullptr, unit > depth.begin});
+      }
+    }
+  }
+}
+
+void Product::run(const float* bias, int threads) const {
+  threads = std::min(threads, threads_for(cycles()));
+  if (threads == 1) return run_block({0, m_}, {0, n_}, {0, k_}, bias, nullptr);
+
+  const Grid grid = choose_grid(m_, n_, k_, taps_, threads);
+  // Every part of the depth but the first goes to a matrix of its own, added afterwards.
+  const Index size = checked_product(m_, n_);
+  const Buffer partials(checked_product(grid.depths - 1, size));
+  const Index column_unit = n_ >= 4 * grid.columns * kPanel ? kPanel : kLanes;
+  run_tasks(grid.rows * grid.columns * grid.depths, [&](Index task) {
+    const Index d = task / grid.columns / grid.rows;
+    run_block(share(m_, grid.rows, task / grid.columns % grid.rows, kTileRows),
+              share(n_, grid.columns, task % grid.columns, column_unit), share(k_, grid.depths, d),
+              d ? nullptr : bias, d ? partials.data() + (d - 1) * size : nullptr);
+  });
+  if (grid.depths == 1) return;
+  parallel_for(m_, 0.3 * n_ * grid.depths, 1, [&](Range rows) {
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      float* out;
+      result_rows({i, i + 1}, &out);
+      for (Index d = 1; d < grid.depths; ++d) {
+        const float* part = partials.data() + (d - 1) * size + i * n_;
+        each_vector(n_, [&](Index j, auto lanes) {
+          store(out + j, load(out + j, lanes) + load(part + j, lanes), lanes);
+        });
+      }
+    }
+  });
+}
+
+Depth RowProduct::left_rows(Range rows, Range k, const float** pointers, float* scratch) const {
+  const bool small = left_.column_stride > 0 && left_.column_stride * k.size() <= 4096;
+  if (left_.column_stride == 1 || small) {
+    for (Index i = 0; i < rows.size(); ++i) pointers[i] = left_.at(rows.begin + i, k.begin);
+    return one_run(k.size(), left_.column_stride);
+  }
+  for (Index first = 0; first < rows.size(); first += kStripWidth) {
+    const Range strip = rows.from(rows.begin + first, kStripWidth);
+    float* to = scratch + first * k.size();
+    pack(left_.transposed(), k, strip, to, kStripWidth);
+    for (Index i = 0; i < strip.size(); ++i) pointers[first + i] = to + i;
+  }
+  return one_run(k.size(), kStripWidth);
+}
+
+void RowProduct::result_rows(Range rows, float** pointers) const {
+  for (Index i = 0; i < rows.size(); ++i) pointers[i] = result_ + (rows.begin + i) * stride_;
+}
+
+void multiply(const Matrix& a, const Matrix& b, const float* bias, float* result,
+              Index result_stride, int threads) {
+  if (b.columns == 1 && a.rows > 1 && result_stride == 1 && !bias) {
+    // As a row, the result fills the vectors.
+    return multiply(b.transposed(), a.transposed(), nullptr, result, a.rows, threads);
+  }
+  MatrixProduct(a, b, result, result_stride).run(bias, threads);
+}
+
+void run_jobs(Index count, double cycles, Callback<void(Index, int)> job) {
+  const int threads = thread_count();
+  if (count % threads == 0 || count >= 4 * threads || threads_for(cycles) == 1) {
+    parallel_for(count, cycles, 1, [&](Range jobs) {
+      for (Index i = jobs.begin; i < jobs.end; ++i) job(i, 1);
+    });
+  } else {
+    for (Index i = 0; i < count; ++i) job(i, threads);
+  }
+}
+
+}  // namespace kusari

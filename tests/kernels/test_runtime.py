@@ -1,0 +1,132 @@
+"""The binding, the thread pool and the cache of buffers."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from kusari.kernels import elementwise, native, products
+from kusari.kernels.dispatch import plain_versions
+from kusari.kernels.windows import Windows, windows_over
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+
+
+def test_every_accelerated_kernel_has_a_native_version(build):
+    assert [name for name in plain_versions if not hasattr(build, name)] == []
+
+
+def test_other_kinds_of_arrays_take_the_plain_version(build):
+    unaligned = np.zeros(17, np.uint8)[1:].view(np.float32)
+    swapped = np.ones(4, np.dtype(np.float32).newbyteorder())
+    for x in unaligned, swapped, np.ones(4), np.ones((0, 3), "f"), np.ones((1,) * 9, "f"):
+        assert build.shift(x, 1.0) is NotImplemented
+        np.testing.assert_array_equal(elementwise.shift(x, 1.0), x + 1)
+
+
+def test_read_only_and_overlapping_targets_are_declined(build):
+    x = np.arange(40, dtype=np.float32)
+    assert build.add_into(x[1:], x[:-1]) is NotImplemented
+    x.flags.writeable = False
+    assert build.add_into(x, x) is NotImplemented
+
+
+def test_no_arguments_crash_a_kernel(build, draw, rng):
+    """Plausible calls of every kernel with one argument replaced at random."""
+    windows = windows_over((4, 5), (3, 3), (1, 1), (1, 1), (1, 1))
+    image, matrix, row = draw(2, 3, 4, 5), draw(6, 3), draw(3)
+    labels, numbers = np.zeros(6, np.int32), np.zeros(image.shape, np.int32)
+    calls = [
+        [image, draw(3, 3, 3, 3), row, windows, 1, True],
+        [image, draw(3, 1, 3, 3), row, windows, 3, True],
+        [image, image, windows, 1, True],
+        [image, numbers, windows], [image, windows], [image, windows, 1.0], [image, (0, 1), 1.0],
+        [matrix], [matrix, matrix], [matrix, matrix.T], [matrix, labels], [matrix, (2, 2)],
+        [matrix, labels, draw(6)], [matrix, matrix, row], [matrix, row, row, row],
+        [matrix, row, row, 1.0], [matrix, matrix, row, 1.0], [matrix, matrix, row, row, row, row],
+        [matrix.copy(), matrix, matrix.copy(), 1.0, 1.0],
+    ]  # fmt: skip
+
+    def odd_windows():
+        fields = [list(field) for field in windows]
+        fields[rng.randint(6)][rng.randint(2)] = int(rng.choice([-1, 0, 1, 2, 9, 2**40, 2**62]))
+        return Windows(*map(tuple, fields))
+
+    makers = [
+        lambda: draw(*rng.randint(1, 7, rng.randint(6))),
+        lambda: rng.randint(-9, 99, rng.choice([1, 6])).astype(np.int32),
+        lambda: tuple(int(n) for n in rng.randint(-2, 9, rng.randint(4))),
+        lambda: [None, -1, 0, 2**70, np.nan, "text"][rng.randint(6)],
+        odd_windows,
+    ]
+    outcomes = set()
+    for name in sorted(plain_versions.keys() & set(dir(build))):
+        for call in calls * 12:
+            args = list(call)
+            position = rng.randint(len(args))
+            maker = odd_windows if args[position] is windows else makers[rng.randint(len(makers))]
+            args[position] = maker()
+            outcomes.add(getattr(build, name)(*args) is NotImplemented)
+    assert outcomes == {True, False}
+
+
+def test_impossible_sizes_raise_memory_error(build):
+    column = np.broadcast_to(np.float32(1), (2**30, 1))
+    with pytest.raises(MemoryError):
+        build.add(column, column.T)
+
+
+def test_a_buffer_is_not_reused_while_a_view_lives(build):
+    x = np.ones(100_000, np.float32)
+    view = build.scale(x, 2.0)[5:9]
+    others = [build.scale(x, 3.0) for _ in range(4)]
+    assert (view == 2).all() and not any(np.shares_memory(view, other) for other in others)
+
+
+def test_results_repeat_bit_for_bit_also_from_several_threads(build, draw):
+    a, b = draw(50, 3000), draw(3000, 40)
+    wanted = build.matmul(a, b)
+    with ThreadPoolExecutor(4) as pool:
+        for result in pool.map(lambda _: build.matmul(a, b), range(40)):
+            np.testing.assert_array_equal(result, wanted)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_kernels_work_in_a_forked_child(draw):
+    a = draw(300, 300)
+    wanted = products.matmul(a, a)
+    if (child := os.fork()) == 0:
+        os._exit(0 if np.array_equal(products.matmul(a, a), wanted) else 1)
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def test_thread_count_follows_the_environment(monkeypatch):
+    monkeypatch.delenv("KUSARI_NUM_THREADS", raising=False)
+    monkeypatch.setenv("OMP_NUM_THREADS", "5,2")
+    assert native.default_threads() == 5
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setenv("MPI_LOCALNRANKS", str(os.cpu_count()))
+    assert native.default_threads() == 1
+
+
+def test_instruction_set_can_be_chosen():
+    code = "from kusari.kernels import native; print(native.instruction_set)"
+    assert python(code, KUSARI_ISA="baseline").stdout == "baseline\n"
+    assert "KUSARI_ISA is 'mmx'" in python(code, KUSARI_ISA="mmx").stderr
+
+
+def test_without_the_native_module_it_warns_once_and_works():
+    result = python(
+        "import sys; sys.modules['kusari._native.baseline'] = None\n"
+        "import numpy, kusari\n"
+        "x = numpy.ones((1, 1, 3, 3), 'f')\n"
+        "print(kusari.functions.convolution_2d(x, x).item())",
+        KUSARI_ISA="",
+    )
+    assert result.stdout == "9.0\n" and result.stderr.count("native kernels did not load") == 1
