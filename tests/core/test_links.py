@@ -117,6 +117,21 @@ def test_sequential_unpacks_tuples_and_numbers_only_links():
     assert len(model) == 3 and paths(model) == []
 
 
+@pytest.mark.parametrize(  # recorded from Chainer 7.8.1; 0 stands for a function
+    "layers, stored",
+    [
+        ([1, 2, 0, 3], [1, 3, 2]),
+        ([1, 2, 3, 4, 5], [1, 5, 4, 3, 2]),
+        ([0, 1, 2, 3, 0, 4], [1, 2, 4, 3]),
+    ],
+)
+def test_sequential_numbers_its_links_as_chainers_files_do(layers, stored):
+    model = kusari.Sequential(*(L.Linear(1, n) if n else F.tanh for n in layers))
+    for each in model, model.copy():
+        assert [link.out_size for link in each.children()] == stored
+        assert [getattr(layer, "out_size", 0) for layer in each] == layers
+
+
 def test_a_copied_sequential_runs_its_own_links():
     model = kusari.Sequential(L.Linear(3, 3), F.relu).repeat(2).flatten()
     twin = model.copy()

@@ -191,7 +191,7 @@ def test_the_first_nan_is_traced_to_its_layer():
     model = kusari.Sequential(*(L.Linear(3, 3) for _ in range(3)))
     model[1].b.array[0] = np.nan
     with link_hooks.NaNFinder() as finder:
-        with pytest.raises(FloatingPointError, match=r"output of /1 \(Linear\).*'/b'"):
+        with pytest.raises(FloatingPointError, match=r"output of /2 \(Linear\).*'/b'"):
             model(X)
         assert finder.link is model[1]
         with pytest.raises(FloatingPointError, match="input of Sequential"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
@@ -25,8 +26,9 @@ def _type_name(layer: Any) -> str:
 class Sequential(ChainList):
     """Links and functions, each called on the result of the one before.
 
-    A tuple result is unpacked into the next layer's arguments. Indexes count all layers,
-    while the paths of parameters count the Links only.
+    A tuple result is unpacked into the next layer's arguments. Indexes count all layers in
+    the order in which they run. The paths of parameters count the Links only, in the order that
+    Chainer's files have: four Links in a row are ``/0``, ``/3``, ``/2`` and ``/1``.
 
     >>> model = Sequential(L.Linear(8), F.relu, L.Linear(2))
     >>> model(np.ones((4, 3), np.float32)).shape
@@ -46,10 +48,6 @@ class Sequential(ChainList):
             result = layer(*result) if isinstance(result, tuple) else layer(result)
         return result
 
-    def _layers_changed(self) -> None:
-        self._children = [layer for layer in self._layers if isinstance(layer, Link)]
-        self._renumber()
-
     def __len__(self) -> int:
         return len(self._layers)
 
@@ -61,16 +59,32 @@ class Sequential(ChainList):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         many = isinstance(index, slice)
-        self._layers[index] = list(map(_checked, value)) if many else _checked(value)
-        self._layers_changed()
+        layers = list(map(_checked, value if many else [value]))
+        if many and index.step not in (None, 1):
+            everything = list(self._layers)
+            everything[index] = layers
+            index, layers = slice(None), everything
+        start = index.indices(len(self))[0] if many else range(len(self))[index]
+        del self[index]
+        for position, layer in enumerate(layers, start):
+            self.insert(position, layer)
 
     def __delitem__(self, index: Any) -> None:
+        for layer in self._layers[index] if isinstance(index, slice) else [self._layers[index]]:
+            if isinstance(layer, Link):
+                self._children.remove(layer)
         del self._layers[index]
-        self._layers_changed()
+        self._renumber()
 
     def insert(self, i: int, layer: Any) -> None:
+        earlier = self._layers[:i]
         self._layers.insert(i, _checked(layer))
-        self._layers_changed()
+        if isinstance(layer, Link):
+            # Chainer's place for it, on which the paths in its users' files depend: behind the
+            # index of the first Link, not of the last.
+            first = next((j for j, each in enumerate(earlier) if isinstance(each, Link)), 0)
+            self._children.insert(first + 1 if earlier else 0, layer)
+            self._renumber()
 
     def extend(self, sequential: Iterable[Any]) -> None:
         self[len(self) :] = sequential
@@ -90,7 +104,9 @@ class Sequential(ChainList):
 
     def remove_by_layer_type(self, type_name: str) -> None:
         """Delete the layers whose class or function has this name."""
-        self[:] = [layer for layer in self._layers if _type_name(layer) != type_name]
+        for index in reversed(range(len(self))):
+            if _type_name(self._layers[index]) == type_name:
+                del self[index]
 
     def flatten(self) -> Sequential:
         """Return a Sequential of the same layers, with nested Sequentials spliced in."""
@@ -98,9 +114,12 @@ class Sequential(ChainList):
         return Sequential(*(layer for part in parts for layer in part))
 
     def _detach_from_original(self) -> None:
+        originals = self._children
         super()._detach_from_original()
-        twins = iter(self._children)
-        self._layers = [next(twins) if isinstance(layer, Link) else layer for layer in self._layers]
+        twins = defaultdict(list)  # a Link may be used more than once
+        for original, twin in zip(originals, self._children, strict=True):
+            twins[id(original)].append(twin)
+        self._layers = [(twins[id(layer)] or [layer]).pop() for layer in self._layers]
 
     def _printed_parts(self) -> list[tuple[str, Any]]:
         return [
