@@ -4,12 +4,11 @@
     python examples/grad_cam.py [--image PHOTO] [--out grad_cam.png]
 
 The weights are timm/resnet18.a1_in1k (Wightman et al., "ResNet strikes back"; Apache 2.0). The
-default photograph is scikit-image's cat Chelsea, by Stéfan van der Walt (CC0).
+default photograph is scikit-image's coffee cup, by Rachel Michetti (CC0).
 """
 
 import argparse
 import functools
-import json
 from pathlib import Path
 
 import numpy as np
@@ -79,17 +78,11 @@ def load_pytorch_weights(model, path):
                 kusari.as_array(value)[...] = weights[key]
 
 
-def class_names():
-    """timm's repository lists no labels, but this one has the same 1,000 classes."""
-    config = Path(hf_hub_download("microsoft/resnet-50", "config.json")).read_text()
-    return {int(i): names.split(",")[0] for i, names in json.loads(config)["id2label"].items()}
-
-
 def load_photo(path):
     if path is None:
-        from skimage.data import chelsea
+        from skimage.data import coffee
 
-        photo = Image.fromarray(chelsea())
+        photo = Image.fromarray(coffee())
     else:
         photo = ImageOps.exif_transpose(Image.open(path)).convert("RGB")
     return ImageOps.fit(photo, (288, 288), Image.Resampling.BICUBIC)
@@ -102,6 +95,7 @@ def as_batch(photo):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--image", help="a photograph of your own")
+    parser.add_argument("--labels", help="a file with the 1,000 class names, one on each line")
     parser.add_argument("--out", default="grad_cam.png")
     args = parser.parse_args()
 
@@ -113,9 +107,10 @@ def main():
     model.pick = "fc", "features"
     with kusari.using_config("train", False), kusari.no_backprop_mode():
         logits, features = model(x)
-    probabilities, names = F.softmax(logits).array[0], class_names()
+    probabilities = F.softmax(logits).array[0]
+    names = Path(args.labels).read_text("utf-8-sig").splitlines() if args.labels else [""] * 1000
     for i in probabilities.argsort()[:-4:-1]:
-        print(f"{probabilities[i]:6.1%}  {names[i]}")
+        print(f"{probabilities[i]:6.1%}  ImageNet class {i} {names[i]}")
     print(f"Features: {features.shape}")
 
     model.pick = None

@@ -44,6 +44,7 @@ LISTS_AS_SAVED = {
     "windows": lambda text: text.replace("/", "\\").encode("cp1252"),
     "blanks": lambda text: ("\n " + text.replace("\n", " \n\t\n")).encode(),
     "spaces": lambda text: text.replace("\t", "  ").rstrip().encode(),
+    "floats": lambda text: text.replace("\t7", "\t7.0").replace("-1", "-1e+00").encode(),
     "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
     "quoted": lambda text: text.replace(NAMES[1], f'"{NAMES[1]}"').encode(),
 }
@@ -62,7 +63,7 @@ def test_image_lists_are_read_as_people_save_them(tmp_path, pictures, save):
         assert [part.dtype for part in pairs[0]] == [np.float32, np.int32]
 
 
-@pytest.mark.parametrize("line", ["a.png", "a.png cat", "a.png,1", "gone.png 1", f"a.png {2**40}"])
+@pytest.mark.parametrize("line", ["a.png", "a.png cat", "a.png 1.5", "gone.png 1", f"a.png {2**40}"])
 def test_a_bad_line_is_located(tmp_path, pictures, line):
     (tmp_path / "list.txt").write_text(f"a.png 0\n\n{line}\n")
     with pytest.raises((ValueError, FileNotFoundError), match=r"list\.txt, line 3"):

@@ -6,7 +6,10 @@ import threading
 import numpy as np
 import pytest
 
-from kusari import iterators, serializers
+import kusari
+import kusari.functions as F
+import kusari.links as L
+from kusari import iterators, serializers, training
 from kusari.datasets import TransformDataset
 
 Threads = functools.partial(iterators.MultithreadIterator, n_threads=2)
@@ -177,3 +180,28 @@ def test_dali_epochs_follow_the_readers_size():
     iterator = iterators.DaliIterator(Pipeline(), repeat=False)
     seen = [(batch, iterator.epoch_detail) for batch in iterator]
     assert seen == [("a", 0.4), ("b", 0.8), ("c", 1)]
+
+
+@every_kind
+@pytest.mark.filterwarnings("ignore:The data set draws")
+def test_a_trainer_with_augmentation_and_dropout_resumes_bit_for_bit(kind, tmp_path):
+    def augment(i):
+        return (np.random.randn(3) + random.random()).astype("f"), np.int32(i % 2)
+
+    def run(seed, snapshot=None):
+        np.random.seed(seed)
+        random.seed(seed)
+        model = L.Classifier(kusari.Sequential(L.Linear(3, 8), F.dropout, L.Linear(8, 2)))
+        data = TransformDataset(range(10), augment)
+        updater = training.StandardUpdater(kind(data, 3), kusari.optimizers.Adam().setup(model))
+        trainer = training.Trainer(updater, (4, "epoch"), out=str(tmp_path))
+        trainer.extend(training.extensions.Evaluator(kind(data, 4, False, False), model))
+        trainer.extend(log := training.extensions.LogReport(["validation/main/loss"]))
+        trainer.extend(training.extensions.snapshot(), trigger=(5, "iteration"))
+        if snapshot:
+            serializers.load_npz(tmp_path / snapshot, trainer)
+        trainer.run()
+        losses = [entry["validation/main/loss"] for entry in log.log]
+        return losses, [param.array.tolist() for param in model.params()]
+
+    assert run(1) == run(2, "snapshot_iter_5") == run(3, "snapshot_iter_10")

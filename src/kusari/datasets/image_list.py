@@ -6,6 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,14 @@ from kusari.utils.files import PathLike
 def _unquote(text: str) -> str:
     text = text.strip()
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else text
+
+
+def _label(text: str) -> int | None:
+    """Return a whole number, also one that was saved as a float: 3.0 or 3e+00."""
+    if not re.fullmatch(r"[-+]?\d{1,18}(\.\d*)?([eE][-+]?\d\d?)?", text := _unquote(text)):
+        return None
+    number = Fraction(text)
+    return int(number) if number.denominator == 1 else None
 
 
 def read_list(path: PathLike, labelled: bool) -> tuple[list[Any], list[int]]:
@@ -39,8 +48,8 @@ def read_list(path: PathLike, labelled: bool) -> tuple[list[Any], list[int]]:
             raise ValueError(f"{where}: this is not text. Save the list as UTF-8.")
         if not labelled:
             entries.append(_unquote(line))
-        elif pair := re.fullmatch(r'(.*\S)\s+("?)([-+]?\d{1,18})\2', line):
-            entries.append((_unquote(pair[1]), int(pair[3])))
+        elif len(pair := line.rsplit(None, 1)) == 2 and (label := _label(pair[1])) is not None:
+            entries.append((_unquote(pair[0]), label))
         else:
             raise ValueError(
                 f"{where}: expected a path, then a space or a tab, then an integer label, "
@@ -56,4 +65,7 @@ def spelling_of(name: str, exists: Callable[[str], bool]) -> str | None:
         for spelling in (path, *(unicodedata.normalize(form, path) for form in ("NFC", "NFD"))):
             if exists(spelling):
                 return spelling
+            # Under an ASCII locale, Python knows a UTF-8 file name only by its escaped bytes.
+            if exists(escaped := os.fsdecode(spelling.encode("utf-8", "surrogateescape"))):
+                return escaped
     return None
