@@ -63,7 +63,9 @@ def test_image_lists_are_read_as_people_save_them(tmp_path, pictures, save):
         assert [part.dtype for part in pairs[0]] == [np.float32, np.int32]
 
 
-@pytest.mark.parametrize("line", ["a.png", "a.png cat", "a.png 1.5", "gone.png 1", f"a.png {2**40}"])
+@pytest.mark.parametrize(
+    "line", ["a.png", "a.png cat", "a.png 1.5", "gone.png 1", f"a.png {2**40}"]
+)
 def test_a_bad_line_is_located(tmp_path, pictures, line):
     (tmp_path / "list.txt").write_text(f"a.png 0\n\n{line}\n")
     with pytest.raises((ValueError, FileNotFoundError), match=r"list\.txt, line 3"):
