@@ -194,3 +194,13 @@ def test_a_lazy_layer_takes_only_its_input_size_from_the_file(path, layer, fitti
         serializers.load_npz(path, layer(None, *other, nobias=True))
     serializers.load_npz(path, lazy := layer(None, *fitting, nobias=True))
     assert entries(lazy) == entries(source)
+
+
+def test_an_optimizer_loads_whose_lazy_layer_got_its_shape_after_the_last_update(path):
+    optimizer = optimizers.Adam().setup(net(None))
+    optimizer.target.cleargrads()
+    optimizer.update()
+    optimizer.target(np.ones((1, 3), np.float32))
+    serializers.save_npz(path, optimizer)
+    serializers.load_npz(path, resumed := optimizers.Adam().setup(net()))
+    assert entries(resumed) == entries(optimizer)

@@ -151,7 +151,9 @@ class Optimizer:
         self.epoch = serializer("epoch", self.epoch)
         for path, param in self.target.namedparams():
             if (rule := param.update_rule) is not None:
-                if isinstance(serializer, Deserializer):
+                # A lazy layer may have got its shape since the last update, in an evaluation.
+                is_behind = rule.state is None and rule.t > 0 and rule.enabled
+                if is_behind or isinstance(serializer, Deserializer):
                     rule._expect_state_for(param)
                 rule.serialize(serializer[path])
 

@@ -167,7 +167,7 @@ class UpdateRule:
         self._state = state
 
     def _expect_state_for(self, param: Parameter) -> None:
-        """Before a load: make the arrays to load into, if `param` has its shape."""
+        """Make the arrays to save or to load into, if `param` has its shape."""
         if param.array is not None and (self._state is None or self._state_was_loaded_blind):
             dtype = np.promote_types(param.dtype, np.float32)
             with param.device.create_context():

@@ -121,6 +121,13 @@ class TableDeserializer(Deserializer):
         child.path = _below(self.path, key)
         return child
 
+    def load(self, obj: Any) -> None:
+        try:
+            super().load(obj)
+        except Exception as error:  # one from the object's own code does not know of the file
+            error.add_note(f"Nothing was loaded from {self._source}.")
+            raise
+
     def _is_ignored(self, name: str) -> bool:
         rules = self.ignore_names
         for rule in rules if isinstance(rules, list | tuple | set | frozenset) else [rules]:
