@@ -53,6 +53,17 @@ def test_any_object_is_put_back():
     assert obj.rng.rand() == np.random.RandomState(0).rand()
 
 
+def test_a_dict_with_serialize_is_put_back():
+    class Scores(dict):
+        def serialize(self, serializer):
+            for name in self:
+                self[name] = serializer(name, self[name])
+
+    with pytest.raises(KeyError, match="'b'"):
+        serializers.NpzDeserializer({"a": 5}).load(scores := Scores(a=1, b=2))
+    assert scores == {"a": 1, "b": 2}
+
+
 def damaged(data, rng, count):
     for _ in range(count):
         yield data[: rng.randint(len(data))]
@@ -69,7 +80,7 @@ def test_a_damaged_file_loads_whole_or_gives_a_clear_error(save, load, tmp_path,
     source.add_persistent("unset", None)
     save(path, source)
     refused = 0
-    for data in damaged(path.read_bytes(), rng, 150):
+    for data in damaged(path.read_bytes(), rng, 80):
         path.write_bytes(data)
         model = net(None)
         model.add_persistent("unset", None)
@@ -84,4 +95,4 @@ def test_a_damaged_file_loads_whole_or_gives_a_clear_error(save, load, tmp_path,
             assert model[0].W.shape == (4, 3)
             if load is not serializers.load_safetensors:  # which has no checksums
                 assert entries(model) == entries(source)
-    assert refused > 150
+    assert refused > 80

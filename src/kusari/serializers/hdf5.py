@@ -63,7 +63,7 @@ def save_hdf5(filename: PathLike, obj: Any, compression: Any = 4) -> None:
     # From version 1.10 on, the format has checksums for its own structure.
     with _h5py().File(image, "w", libver=("v110", "v110")) as file:
         serializer = HDF5Serializer(file, compression)
-        if isinstance(obj, dict):
+        if isinstance(obj, dict) and not hasattr(obj, "serialize"):
             for key, value in obj.items():
                 serializer(key, value)
         else:

@@ -97,12 +97,13 @@ def _note(obj: Any, steps: list[Callable[[], Any]]) -> list[Any]:
         _note_attributes(obj, steps)
         _note(obj._data, steps)
         return [getattr(obj, "update_rule", None)]
-    elif _has_state(obj) or isinstance(obj, types.SimpleNamespace):
-        return _note_attributes(obj, steps)
     elif isinstance(obj, dict | list | set | deque):
         content = dict(obj) if isinstance(obj, dict) else list(obj)
         steps.append(functools.partial(_refill, obj, content))
-        return _searched(obj.values() if isinstance(obj, dict) else obj, len(obj))
+        members = _searched(obj.values() if isinstance(obj, dict) else obj, len(obj))
+        return members + (_note_attributes(obj, steps) if _has_state(obj) else [])
+    elif _has_state(obj) or isinstance(obj, types.SimpleNamespace):
+        return _note_attributes(obj, steps)
     elif isinstance(obj, tuple):
         return _searched(obj, len(obj))
     elif type(obj).__module__.partition(".")[0] not in sys.stdlib_module_names:
