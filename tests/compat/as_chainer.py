@@ -98,6 +98,15 @@ def test_a_name_first_used_during_a_patch_is_restored_too():
     assert chainer.report is kusari.reporter.report and not isinstance(chainer.report, mock.Mock)
 
 
+def test_arrays_of_one_element_convert_to_numbers_as_in_numpy_1():
+    loss, target = np.full((1, 1), 2.5), np.zeros(2)
+    target[0] = loss[0]
+    assert (float(loss), int(loss), f"{target[0]}", float(np.array(3))) == (2.5, 2, "2.5", 3)
+    assert target.ptp() == 2.5 and target.tostring() == target.tobytes()
+    with pytest.raises(TypeError):
+        float(target)
+
+
 def test_chainerx_and_ideep_report_themselves_unavailable():
     import chainerx
 

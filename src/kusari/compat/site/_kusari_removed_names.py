@@ -8,36 +8,10 @@ from importlib.machinery import ModuleSpec
 
 
 def _numpy(np):
-    import math
+    import _kusari_old_numpy
 
-    renamed = (
-        "float_=float64 complex_=complex128 cfloat=complex128 longfloat=longdouble unicode_=str_ "
-        "string_=bytes_ bool8=bool_ int0=intp uint0=uintp Inf=inf Infinity=inf infty=inf PINF=inf "
-        "NaN=nan NAN=nan product=prod cumproduct=cumprod alltrue=all sometrue=any round_=round "
-        "row_stack=vstack trapz=trapezoid mat=asmatrix"
-    )
-    names = {
-        old: getattr(np, new)
-        for old, new in (pair.split("=") for pair in renamed.split())
-        if hasattr(np, new)
-    }
-    for name in "AxisError", "ComplexWarning", "RankWarning", "VisibleDeprecationWarning":
-        if hasattr(getattr(np, "exceptions", None), name):
-            names[name] = getattr(np.exceptions, name)
-
-    def asfarray(a, dtype=float):
-        return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float)
-
-    return dict(
-        names,
-        **{kind.__name__: kind for kind in (bool, complex, float, int, object, str)},
-        unicode=str,
-        NINF=-math.inf,
-        math=math,
-        asfarray=asfarray,
-        asscalar=lambda a: a.item(),
-        in1d=lambda ar1, ar2, *args, **kwargs: np.isin(ar1, ar2, *args, **kwargs).ravel(),
-    )
+    _kusari_old_numpy.restore_array_methods(np)
+    return _kusari_old_numpy.removed_names(np)
 
 
 def _collections(collections):

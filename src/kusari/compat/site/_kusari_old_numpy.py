@@ -1,0 +1,77 @@
+"""Gives NumPy 2 back what programs written for NumPy 1 count on."""
+
+import ctypes
+import gc
+import math
+import sys
+
+_RENAMED = """
+    float_=float64 complex_=complex128 cfloat=complex128 longfloat=longdouble unicode_=str_
+    string_=bytes_ bool8=bool_ int0=intp uint0=uintp Inf=inf Infinity=inf infty=inf PINF=inf
+    NaN=nan NAN=nan product=prod cumproduct=cumprod alltrue=all sometrue=any round_=round
+    row_stack=vstack trapz=trapezoid mat=asmatrix
+"""
+_SLOT_IDS = {"__float__": 11, "__int__": 26}  # Py_nb_float and Py_nb_int, fixed by the stable ABI
+_NUMBER_SLOTS = 36
+
+
+def removed_names(np):
+    pairs = (pair.split("=") for pair in _RENAMED.split())
+    names = {old: getattr(np, new) for old, new in pairs if hasattr(np, new)}
+    for name in "AxisError", "ComplexWarning", "RankWarning", "VisibleDeprecationWarning":
+        if hasattr(getattr(np, "exceptions", None), name):
+            names[name] = getattr(np.exceptions, name)
+
+    def asfarray(a, dtype=float):
+        return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float)
+
+    return dict(
+        names,
+        **{kind.__name__: kind for kind in (bool, complex, float, int, object, str)},
+        unicode=str,
+        NINF=-math.inf,
+        math=math,
+        asfarray=asfarray,
+        asscalar=lambda a: a.item(),
+        in1d=lambda ar1, ar2, *args, **kwargs: np.isin(ar1, ar2, *args, **kwargs).ravel(),
+    )
+
+
+def _set_method(cls, name, function):
+    """Assign on a built-in class, which `setattr` refuses."""
+    (members,) = gc.get_referents(cls.__dict__)
+    members[name] = function
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(cls))
+
+
+def _allow_one_element(cls, name):
+    """Let ``float(x)`` or ``int(x)`` take an array of one element at any rank."""
+    strict = getattr(cls, name)
+
+    def convert(self):
+        return strict(self.view(cls).reshape(()) if self.ndim and self.size == 1 else self)
+
+    # The interpreter calls a C slot, not the method. A Python class's slot looks the method up,
+    # so that one is copied over NumPy's, once NumPy's has been found where it should be.
+    get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
+        ("PyType_GetSlot", ctypes.pythonapi)
+    )
+    tp_as_number = id(cls) + object.__basicsize__ + 10 * ctypes.sizeof(ctypes.c_void_p)
+    table = ctypes.c_void_p.from_address(tp_as_number).value
+    slots = (ctypes.c_void_p * _NUMBER_SLOTS).from_address(table)
+    position = list(slots).index(get_slot(cls, _SLOT_IDS[name]))
+    _set_method(cls, name, convert)
+    slots[position] = get_slot(type("Model", (), {name: convert}), _SLOT_IDS[name])
+
+
+def restore_array_methods(np):
+    # This relies on how these versions lay a class out in memory.
+    if sys.implementation.name != "cpython" or not (3, 11) <= sys.version_info[:2] <= (3, 14):
+        return
+    if not hasattr(np.ndarray, "tostring"):
+        _set_method(np.ndarray, "tostring", np.ndarray.tobytes)
+    if not hasattr(np.empty(0), "ptp"):
+        _set_method(np.ndarray, "ptp", lambda self, *args, **kwargs: np.ptp(self, *args, **kwargs))
+    if tuple(map(int, np.__version__.split(".")[:2])) >= (2, 4):
+        for name in _SLOT_IDS:
+            _allow_one_element(np.ndarray, name)
