@@ -126,6 +126,7 @@ def _clustering(x, labels, norm):
 
 ROWS = [
     *_distance_rows("squared_error", np.square),
+    *_distance_rows("squared_difference", np.square, [(2, 3)]),
     *_distance_rows("absolute_error", np.abs),
     *_distance_rows("mean_squared_error", lambda d: _mean(d * d)),
     *_distance_rows("mean_absolute_error", lambda d: _mean(abs(d))),

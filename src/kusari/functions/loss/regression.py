@@ -23,6 +23,7 @@ __all__ = [
     "huber_loss",
     "mean_absolute_error",
     "mean_squared_error",
+    "squared_difference",
     "squared_error",
 ]
 
@@ -110,6 +111,11 @@ class HuberLoss(_Distance):
 def squared_error(x0: Operand, x1: Operand) -> Variable:
     """Return ``(x0 - x1) ** 2``."""
     return SquaredError().apply((x0, x1))[0]
+
+
+def squared_difference(x1: Operand, x2: Operand) -> Variable:
+    """The same as `squared_error`."""
+    return squared_error(x1, x2)
 
 
 def absolute_error(x0: Operand, x1: Operand) -> Variable:
