@@ -1,9 +1,9 @@
 // Makes C++ functions callable from Python. A kernel's file includes this, and says KERNEL(name).
 //
 // Arguments may be Tensor, Target, Integers, Axes, Windows, double, Index, bool, or an optional or
-// vector of those. Results may be void, Tensor, Integers, double, or a tuple. If an argument is of
-// another kind, or the kernel throws Unsupported, Python gets NotImplemented and runs its own
-// version. A kernel must check every shape that it relies on.
+// vector of those. Results may be void, Tensor, Integers, double, or an optional or a tuple of
+// those. If an argument is of another kind, or the kernel throws Unsupported, Python gets
+// NotImplemented and runs its own version. A kernel must check every shape that it relies on.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -49,6 +49,11 @@ bool read(PyObject* object, std::vector<T>& values) {
 nb::object write(Tensor value);
 nb::object write(Integers value);
 inline nb::object write(double value) { return nb::float_(value); }
+
+template <class T>
+nb::object write(std::optional<T> value) {
+  return value ? write(std::move(*value)) : nb::none();
+}
 
 template <class... T>
 nb::object write(std::tuple<T...> values) {

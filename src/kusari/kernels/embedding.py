@@ -3,8 +3,16 @@
 from __future__ import annotations
 
 from kusari.backend import get_array_module
-from kusari.kernels.dispatch import accelerated
+from kusari.kernels.dispatch import accelerated, accelerated_as_is
 from kusari.utils.array import Array
+
+
+@accelerated_as_is
+def take_rows(source: Array, ids: Array) -> Array:
+    """Return the row of `source` for each of `ids`, and zeros for negative ones."""
+    rows = source[get_array_module(source).maximum(ids, 0)]
+    rows[ids < 0] = 0
+    return rows
 
 
 @accelerated

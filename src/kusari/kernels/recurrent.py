@@ -17,6 +17,8 @@ from kusari.kernels.dispatch import accelerated, accelerated_as_is
 from kusari.utils.array import Array
 
 GATES = {"lstm": 4, "gru": 3, "tanh": 1, "relu": 1}
+CELLS = tuple(GATES)
+"""The kernels take a kind of cell as its position here."""
 
 
 def _lstm_slopes(
@@ -72,7 +74,7 @@ def recur(
     h: Array,
     c: Array | None,
     sizes: tuple[int, ...],
-    cell: str,
+    kind: int,
     reverse: bool,
 ) -> tuple[Array, Array, Array]:
     """Run a layer through all steps, advancing the states `h` and `c` in place.
@@ -83,11 +85,11 @@ def recur(
 
     Returns:
         For each row the new h, the previous h, and a memo for `recur_grad`: the previous c of an
-        LSTM, or the state's share of a GRU's candidate.
+        LSTM, the state's share of a GRU's candidate, or else the previous h again.
     """
-    xp = get_array_module(gates)
+    xp, cell = get_array_module(gates), CELLS[kind]
     y, h_prev = (xp.empty((len(gates), h.shape[1]), h.dtype) for _ in range(2))
-    memo = xp.empty((len(gates), h.shape[1] if GATES[cell] > 1 else 0), h.dtype)
+    memo = xp.empty_like(y) if GATES[cell] > 1 else h_prev
     for rows, n in _steps(sizes, reverse):
         h_prev[rows] = h[:n]
         now, lateral = gates[rows], products.linear(h[:n], weight, bias)
@@ -121,7 +123,7 @@ def recur_grad(
     gh: Array,
     gc: Array | None,
     sizes: tuple[int, ...],
-    cell: str,
+    kind: int,
     reverse: bool,
 ) -> tuple[Array, Array]:
     """Carry `gh` and `gc` from the last states to the first, in place.
@@ -129,7 +131,7 @@ def recur_grad(
     Returns:
         The gradients of the input's and the state's shares of the gates, which differ in a GRU.
     """
-    xp = get_array_module(gates)
+    xp, cell = get_array_module(gates), CELLS[kind]
     g_input = xp.empty_like(gates)
     g_state = xp.empty_like(gates) if cell == "gru" else g_input
     for rows, n in _steps(sizes, not reverse):

@@ -12,21 +12,26 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.checks import check_floats, check_integers, check_ndim
-from kusari.kernels.embedding import sum_rows
+from kusari.kernels.embedding import sum_rows, take_rows
 from kusari.utils.array import Array, Shape
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["embed_id"]
 
 
-def _check_range(ids: Array, count: int) -> None:
-    lowest = 0 if config.debug else -count
+def _rows_of(x: Array, count: int, ignore_label: int | None) -> Array:
+    """Return the ids in one axis, as rows from 0 on; -1 stands for `ignore_label`."""
+    xp = get_array_module(x)
+    ignored = None if ignore_label is None else x == ignore_label
+    ids, lowest = x if ignored is None else xp.where(ignored, 0, x), 0 if config.debug else -count
     if ids.size and not lowest <= int(ids.min()) <= int(ids.max()) < count:
-        position = get_array_module(ids).argwhere((ids < lowest) | (ids >= count))[0].tolist()
+        position = xp.argwhere((ids < lowest) | (ids >= count))[0].tolist()
         raise (ValueError if config.debug else IndexError)(
             f"embed_id: x{position} is {int(ids[tuple(position)])}, but W has rows for the ids 0 "
             f"to {count - 1}. Make the table larger, or pass a padding id as ignore_label."
         )
+    rows = ids.astype(np.int32) % max(count, 1)
+    return (rows if ignored is None else xp.where(ignored, -1, rows)).ravel()
 
 
 class EmbedIDFunction(Op):
@@ -46,16 +51,9 @@ class EmbedIDFunction(Op):
 
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
-        ids, W = inputs
-        if self.ignore_label is None:
-            _check_range(ids, len(W))
-            return (W[ids],)
-        ignored = ids == self.ignore_label
-        ids = get_array_module(ids).where(ignored, 0, ids)
-        _check_range(ids, len(W))
-        y = W[ids]
-        y[ignored] = 0
-        return (y,)
+        x, W = inputs
+        y = take_rows(W, _rows_of(x, len(W), self.ignore_label))
+        return (y.reshape(*x.shape, W.shape[1]),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Sequence[Any]:
         return None, EmbedIDGrad(self.inputs[1].shape, self.ignore_label).on(as_array(x), gy)
@@ -70,10 +68,8 @@ class EmbedIDGrad(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         (x, gy), (count, width) = inputs, self.w_shape
-        ids = x.ravel().astype(np.int64) % max(count, 1)
-        if self.ignore_label is not None:
-            ids[x.ravel() == self.ignore_label] = -1
-        return (sum_rows(gy.reshape(x.size, width), ids, count),)
+        rows = _rows_of(x, count, self.ignore_label)
+        return (sum_rows(gy.reshape(x.size, width), rows, count),)
 
     def vjp(self, needs: Sequence[int], g: Any, x: Any) -> Sequence[Any]:
         return None, EmbedIDFunction(self.ignore_label).on(as_array(x), g)

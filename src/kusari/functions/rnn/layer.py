@@ -18,7 +18,7 @@ from kusari.functions.checks import check_floats, check_shape
 from kusari.functions.connection.dense import linear
 from kusari.functions.rnn.fused import Fused, first_rows, or_zeros, with_idle_rows
 from kusari.kernels import layout, products, recurrent
-from kusari.kernels.recurrent import GATES
+from kusari.kernels.recurrent import CELLS, GATES
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
@@ -96,7 +96,7 @@ class RecurrentLayer(Fused):
         gates = products.linear(x.astype(dtype, copy=False), w_input, b_input)
         h, c = (*states, None)[:2]
         y, h_prev, memo = recurrent.recur(
-            gates, w_state, b_state, h, c, self.sizes, self.cell, self.reverse
+            gates, w_state, b_state, h, c, self.sizes, CELLS.index(self.cell), self.reverse
         )
         self._saved = w_input, w_state, gates, h_prev, memo
         return tuple(output.astype(x.dtype, copy=False) for output in (y, *states))
@@ -112,13 +112,22 @@ class RecurrentLayer(Fused):
         ]
         gh, gc = (*g_states, None)[:2]
         g_input, g_state = recurrent.recur_grad(
-            gates, w_state, h_prev, memo, gy, gh, gc, self.sizes, self.cell, self.reverse
+            gates,
+            w_state,
+            h_prev,
+            memo,
+            gy,
+            gh,
+            gc,
+            self.sizes,
+            CELLS.index(self.cell),
+            self.reverse,
         )
         grads: list[Array] = [products.matmul(g_input, w_input) if 0 in needs else None, *g_states]
         if needs[-1] > len(states):
             gb_input = scaled_sum(g_input, (0,), 1.0)[0]
             gb_state = (
-                layout.copy(gb_input) if g_state is g_input else scaled_sum(g_state, (0,), 1.0)[0]
+                scaled_sum(g_state, (0,), 1.0)[0] if self.cell == "gru" else layout.copy(gb_input)
             )
             gw_input = products.matmul(g_input.T, x.astype(dtype, copy=False))
             for joined in (gw_input, products.matmul(g_state.T, h_prev), gb_input, gb_state):

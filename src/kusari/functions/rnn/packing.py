@@ -13,6 +13,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.joining import concat
 from kusari.functions.rnn.layer import split_rows
+from kusari.kernels.embedding import take_rows
 from kusari.utils.type_check import InvalidType
 
 
@@ -46,7 +47,8 @@ class Reorder(Op):
 
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
-        return (x.take(get_array_module(x).asarray(self.order), self.axis),)
+        order = get_array_module(x).asarray(self.order, np.int32)
+        return (take_rows(x, order) if (x.ndim, self.axis) == (2, 0) else x.take(order, self.axis),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         return (Reorder(self.inverse, self.order, self.axis).on(gy),)
