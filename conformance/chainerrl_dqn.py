@@ -3,6 +3,7 @@
 import sys
 
 import chainer
+import chainer.functions as F
 import chainerrl
 import gym
 import numpy as np
@@ -12,16 +13,14 @@ GOAL = 195  # the mean length of an episode at which CartPole-v0 counts as solve
 
 def make_agent(env):
     q_function = chainerrl.q_functions.FCStateQFunctionWithDiscreteAction(
-        4, env.action_space.n, n_hidden_channels=64, n_hidden_layers=2
+        4, env.action_space.n, n_hidden_channels=64, n_hidden_layers=2, nonlinearity=F.tanh
     )
     return chainerrl.agents.DQN(
         q_function,
-        chainer.optimizers.Adam(eps=1e-2).setup(q_function),
+        chainer.optimizers.Adam().setup(q_function),
         chainerrl.replay_buffer.ReplayBuffer(50_000),
-        gamma=0.99,
-        explorer=chainerrl.explorers.LinearDecayEpsilonGreedy(
-            1, 0.1, 3000, lambda: np.random.randint(2)
-        ),
+        gamma=0.95,
+        explorer=chainerrl.explorers.ConstantEpsilonGreedy(0.3, lambda: np.random.randint(2)),
         replay_start_size=500,
         target_update_interval=100,
         phi=lambda x: x.astype(np.float32),

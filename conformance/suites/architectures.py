@@ -21,10 +21,10 @@ ARCHITECTURES = {
         rir_cifar10 shakeshakeresnet20_2x16d_cifar10 diaresnet20_cifar10 diapreresnet20_cifar10
     """,
     224: """
-        alexnet zfnet vgg11 bninception resnet10 resnet26 seresnext50_32x4d senet16 airnet50_1x64d_r16
-        bam_resnet18 cbam_resnet18 resattnet56 sknet50 drnc26 dpn68 darknet_tiny dla46c fishnet99
-        espnetv2_wd2 hrnet_w18_small_v1 squeezenet_v1_1 squeezeresnet_v1_0 sqnxt23_w1
-        shufflenet_g3_wd4 shufflenetv2_wd2 menet108_8x1_g3 mobilenet_wd4 fdmobilenet_wd4
+        alexnet zfnet vgg11 bninception resnet10 resnet26 seresnext50_32x4d senet16
+        airnet50_1x64d_r16 bam_resnet18 cbam_resnet18 resattnet56 sknet50 drnc26 dpn68 darknet_tiny
+        dla46c fishnet99 espnetv2_wd2 hrnet_w18_small_v1 squeezenet_v1_1 squeezeresnet_v1_0
+        sqnxt23_w1 shufflenet_g3_wd4 shufflenetv2_wd2 menet108_8x1_g3 mobilenet_wd4 fdmobilenet_wd4
         mobilenetv2_wd4 mobilenetv3_small_w7d20 igcv3_wd4 mnasnet_a1 darts proxylessnas_mobile
         fbnet_cb condensenet74_c8_g8 nasnet_4a1056 spnasnet efficientnet_b0 mixnet_s ghostnet
         peleenet diracnet18v2 sparsenet121 bagnet9 hardnet39ds vovnet27s selecsls42 channelnet

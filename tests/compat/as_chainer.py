@@ -3,6 +3,7 @@
 import importlib
 import pickle
 import warnings
+from pathlib import Path
 from unittest import mock
 
 import chainer
@@ -33,6 +34,15 @@ def test_the_objects_are_kusaris_own():
     assert relu is kusari.functions.relu and type(relu(np.ones(1)).creator) is ReLU
     assert isinstance(chainer.optimizers.Adam().create_update_rule(), AdamRule)
     assert type(pickle.loads(pickle.dumps(L.Linear(1)))) is Linear
+
+
+def test_a_model_pickled_by_chainer_goes_on_training():
+    # Chainer 7.8.1 pickled Adam, with weight decay, after one step on a small CNN, together with
+    # the batch and the loss that its own next step led to.
+    saved = pickle.loads(Path(__file__).with_name("chainer-7.8.1.pkl").read_bytes())
+    optimizer, batch = saved["optimizer"], (saved["x"], saved["t"])
+    optimizer.update(optimizer.target, *batch)
+    assert optimizer.target(*batch).item() == pytest.approx(saved["next_loss"], rel=1e-4)
 
 
 def test_one_name_means_the_right_thing_in_each_module():
