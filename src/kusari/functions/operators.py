@@ -36,12 +36,12 @@ def _operand(x: Variable, other: Any) -> Any:
 def _binary(
     between_arrays: type[Op], with_number: Callable[[Any], Op], reflected: bool = False
 ) -> Callable[[Variable, Any], Variable]:
-    def operator(self: Variable, other: Any) -> Variable:
-        if not isinstance(other, Variable):
-            other = _operand(self, other)
-            if isinstance(other, int | float):
-                return with_number(other).apply((self,))[0]
-        return between_arrays().apply((other, self) if reflected else (self, other))[0]
+    def operator(self: Variable, rhs: Any) -> Variable:
+        if not isinstance(rhs, Variable):
+            rhs = _operand(self, rhs)
+            if isinstance(rhs, int | float):
+                return with_number(rhs).apply((self,))[0]
+        return between_arrays().apply((rhs, self) if reflected else (self, rhs))[0]
 
     return operator
 
