@@ -13,6 +13,7 @@ __all__ = ["main"]
 
 COMMANDS = {
     "run": "run a Chainer program unchanged",
+    "demo": "train a small network on handwritten digits",
     "doctor": "show the versions, kernels, devices and extras",
 }
 

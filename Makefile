@@ -1,0 +1,51 @@
+# Every target sets up what it needs, inside this folder.
+PYTHON ?= python3
+BIN := .venv/bin
+NATIVE := $(shell find native -type f) pyproject.toml
+BUILD_TOOLS := scikit-build-core nanobind numpy cmake ninja
+# Without isolation and with a lasting build folder, only changed sources are compiled again.
+INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
+	-Cbuild-dir=build/$(2)
+
+.PHONY: demo test lint sanitize bench clean
+
+demo: .venv/demo.stamp
+	$(BIN)/kusari demo
+
+test: .venv/test.stamp
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n auto
+
+lint: .venv/test.stamp .venv/lint.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Python itself is not instrumented, so the runtimes are preloaded and its leaks are ignored.
+sanitize: .venv-sanitize/ready
+	$(call INSTALL,.venv-sanitize,sanitize) -Ccmake.define.KUSARI_SANITIZE=ON \
+		-Ccmake.build-type=RelWithDebInfo . pytest pytest-timeout pytest-xdist scipy
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		.venv-sanitize/bin/pytest -q -n auto --capture=sys --timeout 900 tests/kernels
+
+bench: .venv/test.stamp .venv-torch/ready
+	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)
+
+clean:
+	rm -rf build .venv .venv-*
+
+.venv/ready .venv-sanitize/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q 'pip>=23.1' $(BUILD_TOOLS)
+	touch $@
+
+.venv/%.stamp: .venv/ready $(NATIVE)
+	@echo "Building Kusari; the first time takes a minute or two."
+	$(call INSTALL,.venv,editable) -e '.[$*]'
+	touch $@
+
+.venv-torch/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q torch==2.13.0 numpy
+	touch $@

@@ -1,0 +1,1 @@
+"""Kusari's time and memory beside its peers'. `make bench` runs it."""

@@ -1,0 +1,180 @@
+"""The cases in Kusari, written as a user would, with no tuning. Each builder returns a step."""
+
+import tempfile
+
+import numpy as np
+
+import kusari
+import kusari.functions as F
+import kusari.links as L
+from kusari import Chain, ChainList, Sequential, Variable, optimizers
+
+rng = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return rng.standard_normal(shape, np.float32)
+
+
+def classes(count, *shape):
+    return rng.integers(count, size=shape, dtype=np.int32)
+
+
+def training_step(model, optimizer, loss):
+    optimizer.setup(model)
+    return lambda: optimizer.update(loss)
+
+
+def classifier_step(model, optimizer, x, t):
+    return training_step(model, optimizer, lambda: F.softmax_cross_entropy(model(x), t))
+
+
+def inference_step(model, x):
+    def step():
+        with kusari.using_config("train", False), kusari.no_backprop_mode():
+            model(x)
+
+    return step
+
+
+def mlp(batch, width):
+    model = Sequential(L.Linear(width), F.relu, L.Linear(width), F.relu, L.Linear(10))
+    return classifier_step(model, optimizers.Adam(), normal(batch, 784), classes(10, batch))
+
+
+def conv_bn(channels, ksize, stride=1, groups=1):
+    conv = L.Convolution2D(None, channels, ksize, stride, ksize // 2, True, groups=groups)
+    return Sequential(conv, L.BatchNormalization(channels))
+
+
+class WithShortcut(Chain):
+    def __init__(self, body, shortcut=None):
+        super().__init__()
+        with self.init_scope():
+            self.body, self.shortcut = body, shortcut
+
+    def forward(self, x):
+        return self.body(x) + (x if self.shortcut is None else self.shortcut(x))
+
+
+def image_model(width, *blocks):
+    return Sequential(conv_bn(width, 3), F.relu, *blocks, lambda h: h.mean((2, 3)), L.Linear(10))
+
+
+def resnet_model(widths):
+    blocks = []
+    for width in widths:
+        for stride in 1 if width == widths[0] else 2, 1:
+            body = Sequential(conv_bn(width, 3, stride), F.relu, conv_bn(width, 3))
+            blocks += [WithShortcut(body, conv_bn(width, 1, 2) if stride == 2 else None), F.relu]
+    return image_model(widths[0], *blocks)
+
+
+def resnet(batch, size, widths, train):
+    model, x = resnet_model(widths), normal(batch, 3, size, size)
+    if not train:
+        return inference_step(model, x)
+    return classifier_step(model, optimizers.MomentumSGD(), x, classes(10, batch))
+
+
+def mobile(batch, size, width, blocks):
+    def block():
+        wide = 6 * width
+        expand, spread = conv_bn(wide, 1), conv_bn(wide, 3, groups=wide)
+        return WithShortcut(Sequential(expand, F.relu6, spread, F.relu6, conv_bn(width, 1)))
+
+    model, x = image_model(width, *(block() for _ in range(blocks))), normal(batch, 3, size, size)
+    return classifier_step(model, optimizers.MomentumSGD(), x, classes(10, batch))
+
+
+def lstm(batch, steps, width, vocab):
+    model = ChainList(L.EmbedID(vocab, width), L.NStepLSTM(2, width, width, 0), L.Linear(vocab))
+    embed, rnn, scores = model
+    words, t = classes(vocab, batch, steps), classes(vocab, batch * steps)
+
+    def loss():
+        states = rnn(None, None, F.separate(embed(words)))[2]
+        return F.softmax_cross_entropy(scores(F.concat(states, 0)), t)
+
+    return training_step(model, optimizers.Adam(), loss)
+
+
+def transformer(batch, steps, width, heads):
+    def attend(h):
+        q, k, v = F.separate(h.reshape(batch, steps, 3, heads, -1).transpose(2, 0, 3, 1, 4))
+        weights = F.softmax(F.matmul(q, k, transb=True) / q.shape[-1] ** 0.5, axis=-1)
+        return (weights @ v).transpose(0, 2, 1, 3).reshape(-1, width)
+
+    model = Sequential()
+    for expansion, between in [(3, attend), (4, F.relu)] * 2:
+        body = L.LayerNormalization(), L.Linear(expansion * width), between, L.Linear(width)
+        model.append(WithShortcut(Sequential(*body)))
+    x, t = normal(batch * steps, width), classes(width, batch * steps)
+    return classifier_step(model, optimizers.Adam(), x, t)
+
+
+def small_ops(batch, steps, width):
+    gate, cell = model = ChainList(L.Linear(width), L.Linear(width))
+    inputs = list(normal(steps, batch, width))
+
+    def loss():
+        h = Variable(np.zeros((batch, width), np.float32))
+        for x in inputs:
+            keep = F.sigmoid(gate(h) + x)
+            h = keep * h + (1 - keep) * F.tanh(cell(h) + x)
+        return F.sum(h * h)
+
+    return training_step(model, optimizers.SGD(), loss)
+
+
+def ctc(batch, steps, vocab, labels):
+    scores, t = Variable(normal(steps, batch, vocab)), 1 + classes(vocab - 1, batch, labels)
+
+    def step():
+        scores.cleargrad()
+        F.connectionist_temporal_classification(F.separate(scores), t, 0).backward()
+
+    return step
+
+
+def epoch(examples, batch):
+    """A Trainer's whole epoch over shuffled examples, with its log."""
+    data = kusari.datasets.TupleDataset(normal(examples, 1, 28, 28), classes(10, examples))
+    stages = [(conv_bn(n, 3), F.relu, lambda h: F.max_pooling_2d(h, 2)) for n in (32, 64)]
+    model = L.Classifier(Sequential(*stages[0], *stages[1], L.Linear(10)))
+    optimizer = optimizers.Adam().setup(model)
+
+    def step():
+        batches = kusari.iterators.SerialIterator(data, batch)
+        with tempfile.TemporaryDirectory() as out:
+            updater = kusari.training.StandardUpdater(batches, optimizer)
+            log = kusari.training.extensions.LogReport()
+            kusari.training.Trainer(updater, (1, "epoch"), out, [log]).run()
+
+    return step
+
+
+def layer_step(layer, x, train):
+    if not train:
+        return inference_step(layer, x)
+    x = Variable(x)
+    gy = F.tanh(layer(x)).array  # laid out as the next layer's gradient would be
+
+    def step():
+        layer.cleargrads()
+        y = layer(F.identity(x))  # as inside a network, where no leaf's gradient is stored
+        y.creator_node.inputs[0].unchain()
+        y.grad = gy
+        y.backward()
+
+    return step
+
+
+def convolution(batch, n_in, n_out, size, ksize, stride, pad, groups, dilate, transposed, train):
+    kind = L.DeconvolutionND if transposed else L.ConvolutionND
+    layer = kind(len(size), n_in, n_out, ksize, stride, pad, dilate=dilate, groups=groups)
+    return layer_step(layer, np.moveaxis(normal(batch, *size, n_in), -1, 1), train)
+
+
+def linear(batch, n_in, n_out, train):
+    return layer_step(L.Linear(n_in, n_out), normal(batch, n_in), train)

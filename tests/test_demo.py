@@ -1,0 +1,19 @@
+import re
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+import kusari
+from kusari.cli import demo, main
+
+
+def test_demo_learns_and_leaves_weights_that_read_digits(tmp_path, capsys):
+    assert main(["demo", "--out", str(tmp_path)]) == 0
+    assert float(re.search(r"held-out digits: ([\d.]+)%", capsys.readouterr().out)[1]) >= 98
+    assert (tmp_path / "accuracy.png").read_bytes().startswith(b"\x89PNG")
+
+    net, digits = demo.DigitNet(), load_digits()
+    kusari.serializers.load_npz(tmp_path / "weights.npz", net)
+    with kusari.using_config("train", False):
+        scores = net((digits.images[:, None] / 16).astype(np.float32))
+    assert kusari.functions.accuracy(scores, digits.target).item() > 0.99
