@@ -173,7 +173,8 @@ class Summary:
     def serialize(self, serializer: Any) -> None:
         self._x = np.float64(serializer("_x", float(self._x)))
         self._x2 = np.float64(serializer("_x2", float(self._x2)))
-        n = float(serializer("_n", float(self._n)))
+        # Chainer loads a count only as an integer, and stores a sum of weights as a float.
+        n = float(serializer("_n", float(self._n) if hasattr(serializer, "load") else self._n))
         self._n = int(n) if n.is_integer() else n
         try:
             self._scatter = np.float64(serializer("_scatter", float(self._scatter)))

@@ -74,3 +74,16 @@ def test_dict_summary_takes_scalars_and_pairs():
         summary.add({"a": (1, np.ones(2))})
     with pytest.raises(TypeError, match="'note'"):
         summary.add({"note": "12"})
+
+
+@pytest.mark.parametrize("weight, kind", [(2, "i"), (0.75, "f")])
+def test_a_stored_summary_goes_on_with_or_without_its_newer_entry(weight, kind):
+    summary, serializer = Summary(), kusari.serializers.DictionarySerializer()
+    summary.add(1, weight)
+    summary.add(5, weight)
+    serializer.save(summary)
+    assert serializer.target["_n"].dtype.kind == kind  # as Chainer stores and expects it
+    for names in ("_x", "_x2", "_n", "_scatter"), ("_x", "_x2", "_n"):
+        loaded = Summary()
+        kusari.serializers.NpzDeserializer({n: serializer.target[n] for n in names}).load(loaded)
+        assert loaded.make_statistics() == pytest.approx((3, 2))

@@ -2,6 +2,7 @@ import json
 import os
 import random
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import kusari
 from kusari import serializers
 from kusari.serializers import NpzDeserializer, load_npz
 from kusari.training import extensions as E
+from kusari.training import triggers
 from kusari.training.extensions import snapshot_writers as W
 from tests.training.toy import counter, entries, optimizer_of, record
 
@@ -169,3 +171,26 @@ def test_conflicting_options():
         E.snapshot(kusari.serializers.save_npz, writer=W.SimpleWriter())
     with pytest.raises(TypeError, match="format"):
         E.snapshot(filename=os.fspath, autoload=True)
+
+
+def stored_run(out):
+    """The run that wrote first_format.npz at iteration 4, after np.random.seed(7)."""
+    trainer = counter(out, triggers.EarlyStoppingTrigger(monitor="value", patience=2))
+    optimizer_of(trainer).add_hook(kusari.optimizer_hooks.GradientNoise(0.01))
+    trainer.extend(E.ExponentialShift("lr", 0.5))
+    trainer.extend(E.snapshot(), trigger=(4, "iteration"))
+    trainer.extend(E.LogReport(), priority=-200)
+    return trainer
+
+
+def test_a_snapshot_of_the_first_release_resumes_exactly(tmp_path):
+    np.random.seed(7)
+    whole = stored_run(tmp_path)
+    whole.run()
+    resumed = stored_run(tmp_path)
+    load_npz(Path(__file__).with_name("first_format.npz"), resumed)
+    resumed.run()
+    assert resumed.updater.iteration == whole.updater.iteration == 8
+    weights = [optimizer_of(trainer).target.W.item() for trainer in (resumed, whole)]
+    assert weights[0] == pytest.approx(weights[1], rel=1e-6)
+    assert [entry["value"] for entry in resumed.get_extension("LogReport").log] == [2, 4.5, 7]

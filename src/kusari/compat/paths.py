@@ -114,9 +114,10 @@ chainer.training -> training: _updater extension trainer trigger updater util
 chainer.training.extensions -> training.extensions training compat.internals: _snapshot
     computational_graph evaluator exponential_shift fail_on_nonnumber inverse_shift linear_shift
     log_report micro_average multistep_shift parameter_statistics plot_report polynomial_shift
-    print_report progress_bar step_shift util value_observation variable_statistics_plot
+    print_report progress_bar step_shift value_observation variable_statistics_plot
     variable_unchain warmup_shift
 chainer.training.extensions.snapshot_writers -> training.extensions.snapshot_writers training:
+chainer.training.extensions.util -> training.extensions.console:
 chainer.training.triggers -> training.triggers training: early_stopping_trigger interval_trigger
     manual_schedule_trigger minmax_value_trigger once_trigger time_trigger
 chainer.training.updaters -> training.updaters training: multiprocess_parallel_updater

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from kusari.training.extension import Extension
 from kusari.training.extensions.averaging import AveragingExtension, progress_of
+from kusari.training.extensions.console import erase_below
 from kusari.training.extensions.output import write_text
-from kusari.training.extensions.progress import erase_below
 from kusari.training.storing import serialize_json, serialize_part, to_json
 
 if TYPE_CHECKING:
