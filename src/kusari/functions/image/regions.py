@@ -19,7 +19,9 @@ from kusari.backend.devices import CPU
 from kusari.functions.checks import check_floats, check_integers, check_shape
 from kusari.functions.linear_map import LinearMap
 from kusari.functions.sliding import check_images
+from kusari.kernels import pooling
 from kusari.kernels.resampling import AxisMap, linear_taps, resample
+from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array
 
 __all__ = [
@@ -125,30 +127,26 @@ class _Regions(LinearMap):
         self._choices: list[Array] = []
         return super().forward(inputs)
 
+    def _bins(self, i: int) -> Windows:
+        """Return the bins of box `i` as windows over its samples."""
+        _, rows, columns = self._boxes[i]
+        each = rows.inside.shape[1], columns.inside.shape[1]
+        return windows_over((rows.inside.size, columns.inside.size), each, each, (0, 0), (1, 1))
+
     def _largest(self, i: int, samples: Array) -> Array:
         """Reduce box `i`. Later passes, which carry derivatives, repeat the first one's choice."""
+        if i < len(self._choices):
+            return pooling.read_taps(samples, self._choices[i], self._bins(i))
         xp = get_array_module(samples)
         _, rows, columns = self._boxes[i]
-        inside = xp.asarray(rows.inside[:, None, :, None] & columns.inside[:, None])
-        inside = inside.reshape(self.outh, self.outw, -1, 1)
-        grid = samples[0].transpose(1, 2, 0).reshape(*rows.inside.shape, *columns.inside.shape, -1)
-        grid = grid.transpose(0, 2, 1, 3, 4).reshape(*inside.shape[:3], -1)
-        first_pass = i == len(self._choices)
-        if first_pass:
-            self._choices.append(xp.where(inside, grid, -np.inf).argmax(2)[:, :, None])
-        chosen = xp.take_along_axis(grid, self._choices[i], 2)[:, :, 0]
-        empty = self.empty_bin if first_pass else 0
-        return xp.where(inside.any(2), chosen, empty).transpose(2, 0, 1)
-
-    def _to_largest(self, i: int, gy: Array) -> Array:
-        xp = get_array_module(gy)
-        _, rows, columns = self._boxes[i]
-        tall, wide = rows.inside.shape[1], columns.inside.shape[1]
-        slots = xp.arange(tall * wide).reshape(tall, 1, wide, 1)
-        grid = xp.where(
-            self._choices[i][:, None] == slots, gy.transpose(1, 2, 0)[:, None, :, None], 0
+        samples[:, :, xp.asarray(~rows.inside.ravel())] = -np.inf
+        samples[..., xp.asarray(~columns.inside.ravel())] = -np.inf
+        largest, choice = pooling.max_pool(samples, self._bins(i))
+        self._choices.append(choice)
+        largest[..., xp.asarray(~np.outer(rows.inside.any(1), columns.inside.any(1)))] = (
+            self.empty_bin
         )
-        return grid.reshape(self.outh * tall, self.outw * wide, -1).transpose(2, 0, 1)
+        return largest
 
     def map(self, x: Array) -> Array:
         xp = get_array_module(x)
@@ -157,7 +155,7 @@ class _Regions(LinearMap):
         y = y.transpose(0, 3, 1, 2)
         for i, (crop, rows, columns) in enumerate(self._boxes if y.size else ()):
             samples = resample(x[crop], rows.map.forward, columns.map.forward)
-            y[i] = samples[0] if self.averaged else self._largest(i, samples)
+            y[i : i + 1] = samples if self.averaged else self._largest(i, samples)
         return y
 
     def adjoint(self, gy: Array) -> Array:
@@ -165,8 +163,10 @@ class _Regions(LinearMap):
         gx = get_array_module(gy).zeros((batch, height, width, channels), gy.dtype)
         gx = gx.transpose(0, 3, 1, 2)
         for i, (crop, rows, columns) in enumerate(self._boxes if gy.size else ()):
-            samples = gy[i] if self.averaged else self._to_largest(i, gy[i])
-            gx[crop] += resample(samples[None], rows.map.adjoint, columns.map.adjoint)
+            samples = gy[i : i + 1]
+            if not self.averaged:
+                samples = pooling.add_to_taps(samples, self._choices[i], self._bins(i))
+            gx[crop] += resample(samples, rows.map.adjoint, columns.map.adjoint)
         return gx
 
 

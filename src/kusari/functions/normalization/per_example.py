@@ -8,6 +8,7 @@ from typing import Any
 
 from kusari.autograd import Op, Operand, Variable, as_variable
 from kusari.autograd.function_node import Arrays
+from kusari.functions.array.broadcasting import broadcast_to
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
 from kusari.functions.lengths import root_or_zero
 from kusari.functions.linear_map import LinearMap
@@ -101,10 +102,6 @@ def local_response_normalization(
     return LocalResponseNormalization(n, k, alpha, beta).apply((x,))[0]
 
 
-def _inverse_rms(x: Variable, axes: tuple[int, ...], eps: float) -> Variable:
-    return (mean(x * x, axes, keepdims=True) + eps) ** -0.5
-
-
 @widened
 def rms_normalization(x: Operand, gamma: Operand | None = None, eps: float = 1e-6) -> Variable:
     """Return ``gamma * x / sqrt(mean(x ** 2) + eps)``, with the mean over the last axis.
@@ -117,7 +114,7 @@ def rms_normalization(x: Operand, gamma: Operand | None = None, eps: float = 1e-
     variable([0.2, 1.4])
     """
     x = as_variable(x)
-    y = x * _inverse_rms(x, (-1,), eps)
+    y = x * (mean(x * x, -1, keepdims=True) + eps) ** -0.5
     if gamma is None:
         return y
     check_floats(gamma)
@@ -143,9 +140,13 @@ def group_normalization(
         raise ValueError(f"x {x.shape} has {channels} channels, which make no {groups} groups.")
     check_shape("gamma", gamma, (channels,))
     check_shape("beta", beta, (channels,))
-    split = (groups, channels // groups)
-    gamma, beta = (cast_like(p, x).reshape(split + (1,) * len(spatial)) for p in (gamma, beta))
-    grouped = as_variable(x).reshape((batch, *split, *spatial))
-    axes = tuple(range(2, grouped.ndim))
-    centred = grouped - mean(grouped, axes, keepdims=True)
-    return (centred * (_inverse_rms(centred, axes, eps) * gamma) + beta).reshape(x.shape)
+    per_channel = (channels,) + (1,) * len(spatial)
+    gamma, beta = (cast_like(p, x).reshape(per_channel) for p in (gamma, beta))
+
+    def group_mean(values: Operand) -> Variable:
+        # One entry per channel, not per group, keeps the inner loops over `x` long.
+        split = mean(values, tuple(range(2, x.ndim))).reshape(batch, groups, channels // groups)
+        return broadcast_to(mean(split, 2, keepdims=True), split.shape).reshape(batch, *per_channel)
+
+    centred = x - group_mean(x)
+    return centred * ((group_mean(centred * centred) + eps) ** -0.5 * gamma) + beta
