@@ -20,6 +20,8 @@ class BatchRenormalization(BatchNormalization):
     """`BatchNormalization` that trains with `functions.batch_renormalization`.
 
     At the defaults the two agree. Raise the attributes `rmax` and `dmax` as training goes on.
+    Inside `functions.forget`, call it once per backward pass: it recomputes with the running
+    statistics that its latest call began with.
     """
 
     def __init__(
