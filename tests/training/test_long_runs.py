@@ -79,7 +79,7 @@ def test_memory_is_flat_with_varying_shapes(tmp_path, rng):
         trainer.run()
     finally:
         gc.enable()
-    size, objects = np.subtract(samples[-1], samples[0])
+    size, objects = np.subtract(samples[-1], samples[1])  # Python's free lists fill up at first
     assert size < 4 * 2**20 and objects < 4000, samples
 
 
