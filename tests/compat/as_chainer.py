@@ -19,9 +19,7 @@ from kusari.compat.paths import PLACES
 def test_every_module_imports_and_every_place_exists():
     for path in PLACES:
         assert importlib.import_module(path).__name__ == path
-    # The hooks' modules come with their own release.
     places = {place for row in PLACES.values() for place in row}
-    places -= {"kusari.function_hooks", "kusari.link_hooks"}
     assert [place for place in sorted(places) if not importlib.util.find_spec(place)] == []
 
 
@@ -163,3 +161,12 @@ def test_the_private_lstm_step_is_one_step_of_the_layer():
     found = F.rnn.n_step_lstm._lstm(x, h, c, link.ws[0], link.bs[0])
     for y, value in zip(found, expected, strict=True):
         np.testing.assert_allclose(y.array, value.array[0], atol=1e-6)
+
+
+def test_sequences_are_sorted_by_length_and_put_back():
+    from chainer.links.connection.n_step_rnn import argsort_list_descent, permutate_list
+
+    words = ["bb", "a", "ccc"]
+    order = argsort_list_descent(words)
+    assert permutate_list(words, order, inv=False) == ["ccc", "bb", "a"]
+    assert permutate_list(["ccc", "bb", "a"], order, inv=True) == words

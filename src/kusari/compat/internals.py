@@ -93,10 +93,26 @@ def nondeterministic(f_name: str) -> None:
         warnings.warn(f"{f_name} may not be deterministic.", stacklevel=2)
 
 
+# chainer.links
+
+
+def argsort_list_descent(lst: Sequence[Any]) -> Array:
+    """Return the order that puts the longest sequence first."""
+    return np.argsort([-len(x) for x in lst], kind="stable").astype(np.int32)
+
+
+def permutate_list(lst: Sequence[Any], indices: Sequence[int], inv: bool) -> list[Any]:
+    return [lst[i] for i in (np.argsort(indices) if inv else indices)]
+
+
 # chainer.functions
 
-neg, sub, mul = Variable.__neg__, Variable.__sub__, Variable.__mul__
+neg, sub = Variable.__neg__, Variable.__sub__
 div, pow = Variable.__truediv__, Variable.__pow__
+
+
+def mul(self: Variable, rhs: Any) -> Variable:
+    return self * rhs
 
 
 def _pair(x: Any) -> Any:

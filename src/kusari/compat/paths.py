@@ -92,8 +92,8 @@ chainer.links.model.vision.resnet -> models.resnet models:
 chainer.links.model.vision.vgg -> models.vgg models:
 chainer.links.normalization -> links: batch_normalization batch_renormalization
     decorrelated_batch_normalization group_normalization layer_normalization
-chainer.links.rnn -> links: gru lstm mgu n_step_gru n_step_lstm n_step_rnn peephole tree_lstm
-    zoneoutlstm
+chainer.links.rnn -> links compat.internals: gru lstm mgu n_step_gru n_step_lstm n_step_rnn peephole
+    tree_lstm zoneoutlstm
 chainer.links.theano -> : theano_function
 chainer.memory_layouts -> compat.internals:
 chainer.optimizer -> optimizer optimizers compat.pickles:
