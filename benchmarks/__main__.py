@@ -36,9 +36,8 @@ def milliseconds(seconds):
 @contextmanager
 def both_sides(args, peer="torch", **environment):
     python = args.torch if peer == "torch" else sys.executable
-    with Side(sys.executable, "kusari", **environment) as ours:
-        with Side(python, peer, **environment) as theirs:
-            yield ours, theirs
+    with Side(sys.executable, "kusari", **environment) as a, Side(python, peer, **environment) as b:
+        yield a, b
 
 
 def fresh_comparison(args, case, peer="torch", **environment):

@@ -76,7 +76,8 @@ CONVOLUTIONS = {
     "Odd sizes": (7, [
         _conv(37, 53, [33, 41], 3), _conv(5, 7, [61, 47], 5), _conv(1, 6, 28, 5),
         _conv(116, 116, 15, 3, groups=116), _conv(128, 128, 28, 3, groups=32),
-        _conv(240, 240, 14, 1, groups=3), _conv(8, 16, 50, 3, groups=8), _conv(3, 3, 128, 5, groups=3),
+        _conv(240, 240, 14, 1, groups=3), _conv(8, 16, 50, 3, groups=8),
+        _conv(3, 3, 128, 5, groups=3),
         _conv(256, 256, 33, 3, dilate=12), _conv(32, 3, 96, 9),
     ]),
 }  # fmt: skip
