@@ -1,4 +1,4 @@
-// The three ways to convolve, each with its transpose and its weight gradient.
+// The ways to convolve, each with its transpose and most with a weight gradient.
 #pragma once
 
 #include "core/windows.h"
@@ -29,6 +29,9 @@ struct Filtering : Convolution {
   // Packs one group's weights from the channels `k` to the channels `n`, as the right factor of a
   // product. Tap t fills k.size() rows from row slots[t] * k.size(), or none if its slot is -1.
   void pack(Index group, const Index* slots, Range k, Range n, float* to, Index step) const;
+
+  // Fetches part `part` of `parts` of the weights that `pack` reads from the first group.
+  void prefetch(Range k, Range n, Index part, Index parts) const;
 };
 
 // Any convolution, as a matrix product whose rows are pixels.
@@ -38,6 +41,15 @@ void direct_weight_grad(const Convolution& job, const Tensor& x, const Images& g
 // One input and one output channel per group.
 void filter_depthwise(const Filtering& job, const Images& source, const Images& target);
 void depthwise_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw);
+
+// Few target channels.
+bool is_narrow(const Filtering& job);
+void filter_narrow(const Filtering& job, const Images& source, const Images& target);
+
+// Small groups. If there are none, the merged convolution is the same one.
+Convolution with_merged_groups(const Convolution& job);
+Buffer merged_weights(const Convolution& own, const Convolution& merged, const float* weights);
+void split_weights(const Convolution& own, const Convolution& merged, const float* from, float* to);
 
 // 3 by 3 filters at stride 1, by Winograd's F(4x4, 3x3).
 bool winograd_pays(const Convolution& job);

@@ -6,7 +6,33 @@ namespace kusari {
 namespace {
 
 bool is_depthwise(const Convolution& job) {
-  return job.inputs == 1 && job.outputs == 1 && job.windows.taps() <= 4096;
+  return job.inputs == 1 && job.outputs == 1 && job.groups > kLanes / 4 &&
+         job.windows.taps() <= 4096;
+}
+
+void run_filter(const Filtering& job, const Tensor& source, const Images& target, bool winograd) {
+  const auto images = [&] { return Images(source, job.windows, job.source_side()); };
+  if (is_depthwise(job)) return filter_depthwise(job, images(), target);
+  if (const Convolution merged = with_merged_groups(job); merged.groups < job.groups) {
+    const Buffer weights = merged_weights(job, merged, job.weights);
+    return run_filter({merged, weights.data(), job.bias, job.transposed}, source, target, false);
+  }
+  if (winograd && winograd_pays(job)) return filter_by_winograd(job, images(), target);
+  if (is_narrow(job)) return filter_narrow(job, images(), target);
+  filter_directly(job, source, target);
+}
+
+void run_weight_grad(const Convolution& job, const Tensor& x, const Images& gy, float* gw,
+                     bool winograd) {
+  const auto images = [&] { return Images(x, job.windows, kInput); };
+  if (is_depthwise(job)) return depthwise_weight_grad(job, images(), gy, gw);
+  if (const Convolution merged = with_merged_groups(job); merged.groups < job.groups) {
+    const Buffer blocks(merged.weight_count());
+    direct_weight_grad(merged, x, gy, blocks.data());
+    return split_weights(job, merged, blocks.data(), gw);
+  }
+  if (winograd && winograd_pays(job)) return winograd_weight_grad(job, images(), gy, gw);
+  direct_weight_grad(job, x, gy, gw);
 }
 
 Tensor filter(const Tensor& source, const Tensor& weight, const std::optional<Tensor>& bias,
@@ -22,13 +48,7 @@ Tensor filter(const Tensor& source, const Tensor& weight, const std::optional<Te
   const Tensor offsets = bias ? contiguous(*bias, {groups * job.targets()}) : Tensor();
   job.bias = offsets.data;
   const Images target(job.batch, groups * job.targets(), windows, job.target_side());
-  if (is_depthwise(job)) {
-    filter_depthwise(job, Images(source, windows, job.source_side()), target);
-  } else if (winograd && winograd_pays(job)) {
-    filter_by_winograd(job, Images(source, windows, job.source_side()), target);
-  } else {
-    filter_directly(job, source, target);
-  }
+  run_filter(job, source, target, winograd);
   return target.tensor;
 }
 
@@ -52,13 +72,7 @@ Tensor convolve_weight_grad(const Tensor& x, const Tensor& grad, const Windows& 
   require(groups > 0 && x.shape[1] % groups == 0 && gy.channels % groups == 0);
   const Convolution job{windows, gy.batch, groups, x.shape[1] / groups, gy.channels / groups};
   Tensor gw = empty(windows.shape(gy.channels, job.inputs, &WindowAxis::ksize));
-  if (is_depthwise(job)) {
-    depthwise_weight_grad(job, Images(x, windows, kInput), gy, gw.data);
-  } else if (winograd && winograd_pays(job)) {
-    winograd_weight_grad(job, Images(x, windows, kInput), gy, gw.data);
-  } else {
-    direct_weight_grad(job, x, gy, gw.data);
-  }
+  run_weight_grad(job, x, gy, gw.data, winograd);
   return gw;
 }
 KERNEL(convolve_weight_grad);

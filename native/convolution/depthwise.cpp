@@ -4,48 +4,73 @@
 #include "core/sums.h"
 
 namespace kusari {
+namespace {
+
+// Adds a run's products of `x` and `gy` to the sums of its taps, which lie `step` apart.
+void add_products(const Run run, const float* x, const float* gy, Index channels, float* sums,
+                  Index step) {
+  each_block_of(
+      run.length, channels, [=](Index pixel, auto pixels, Index c, auto vectors, auto lanes) {
+        constexpr int kPixels = decltype(pixels)::value, kVectors = decltype(vectors)::value;
+        Vec slopes[kVectors][kPixels];
+#pragma GCC unroll 8
+        for (int k = 0; k < kPixels * kVectors; ++k) {
+          const Index at =
+              run.offset + (pixel + k / kVectors) * run.step + c + k % kVectors * kLanes;
+          slopes[k % kVectors][k / kVectors] = load(gy + at, lanes);
+        }
+        for (Index i = 0; i < run.count; ++i) {
+          const float* in = x + run.origin + pixel * run.origin_step + run.taps[i].offset + c;
+          float* sum = sums + run.taps[i].number * step + c;
+#pragma GCC unroll 4
+          for (int v = 0; v < kVectors; ++v) {
+            Vec total = load(sum + v * kLanes);
+#pragma GCC unroll 4
+            for (int p = 0; p < kPixels; ++p) {
+              total += slopes[v][p] * load(in + p * run.origin_step + v * kLanes, lanes);
+            }
+            store(sum + v * kLanes, total);
+          }
+        }
+      });
+}
+
+}  // namespace
 
 void filter_depthwise(const Filtering& job, const Images& source, const Images& target) {
   const Index taps = job.windows.taps(), channels = job.groups, step = round_up(channels, kLanes);
   const Buffer packed(checked_product(taps, step));
   pack({job.weights, taps, channels, 1, taps}, {0, taps}, {0, channels}, packed.data(), step);
-  sum_taps(
-      Stencil(job.windows, job.target_side(), job.batch, channels), target,
-      [x = source.data, w = packed.data(), step](Index tap, Index at, Index c, auto lanes) {
-        return load(x + at, lanes) * load(w + tap * step + c);
-      },
-      [bias = job.bias](Vec sum, Index c, auto lanes) {
-        return bias ? sum + load(bias + c, lanes) : sum;
-      });
+  const auto term = [x = source.data, w = packed.data(), step](Index tap, Index at, Index c,
+                                                               auto lanes) {
+    return load(x + at, lanes) * load(w + tap * step + c);
+  };
+  Stencil(job.windows, job.target_side(), job.batch, channels)
+      .walk_in_parallel(tap_summer(target, term, plus_bias(job.bias)));
 }
 
 void depthwise_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw) {
+  constexpr Index kPixelsPerSum = 512;
   const Index taps = job.windows.taps(), channels = job.groups, step = round_up(channels, kLanes);
   const Index count = checked_product(taps, step);
   const Stencil stencil(job.windows, kOutput, job.batch, channels);
   const auto add = [&](Range rows, double* totals) {
-    const Scratch scratch(count);
-    float* const sums = scratch.data();
-    const auto flush = [&] {
-      for (Index i = 0; i < count; ++i) totals[i] += std::exchange(sums[i], 0);
-    };
-    std::fill(sums, sums + count, 0.0f);
+    const Scratch sums(count);
+    std::fill_n(sums.data(), count, 0.0f);
     Index pending = 0;
-    stencil.walk(rows, [&, from = x.data, slopes = gy.data, step, channels, sums](Pixel pixel) {
-      each_vector_group(channels, [&](Index c, auto vectors, auto lanes) {
-        constexpr int kVectors = decltype(vectors)::value;
-        Vec g[kVectors];
-        for (int v = 0; v < kVectors; ++v)
-          g[v] = load(slopes + pixel.offset + c + v * kLanes, lanes);
-        for (Index i = 0; i < pixel.count; ++i) {
-          const float* in = from + pixel.origin + pixel.taps[i].offset + c;
-          float* sum = sums + pixel.taps[i].number * step + c;
-          for (int v = 0; v < kVectors; ++v) {
-            store(sum + v * kLanes, load(sum + v * kLanes) + g[v] * load(in + v * kLanes, lanes));
-          }
-        }
-      });
-      if (++pending % 512 == 0) flush();
+    const auto flush = [&] {
+      for (Index i = 0; i < count; ++i) totals[i] += std::exchange(sums.data()[i], 0);
+      pending = 0;
+    };
+    stencil.walk(rows, [&](const Run& whole) {
+      for (Index first = 0; first < whole.length; first += kPixelsPerSum) {
+        Run part = whole;
+        part.length = std::min(kPixelsPerSum, whole.length - first);
+        part.offset += first * whole.step;
+        part.origin += first * whole.origin_step;
+        add_products(part, x.data, gy.data, channels, sums.data(), step);
+        if ((pending += part.length) >= kPixelsPerSum) flush();
+      }
     });
     flush();
   };

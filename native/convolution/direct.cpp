@@ -39,7 +39,7 @@ struct Lattice {
 // One axis of a pass in which every target pixel has the same taps.
 struct AxisPlan {
   Index first = 0, skip = 1, count = 0;  // the target pixels
-  Index source_skip = 1;
+  Index source_first = 0, source_skip = 1;
   std::vector<Index> taps, positions;  // by rising position in the padded source
 };
 
@@ -131,6 +131,7 @@ class WeightGradProduct final : public RowProduct {
       const Range some = k.from(first, kMostRows);
       x_.point_to(some, channel_, pixels);
       for (Index i = 0; i < some.size(); ++i, to += step) {
+        if (i + 8 < some.size()) prefetch(pixels[i + 8] + pieces[0].from, pieces[0].length);
         if (ragged) store(to + columns.size() - ragged, Vec{});
         for (int p = 0; p < count; ++p) {
           copy_floats(to + pieces[p].to, pixels[i] + pieces[p].from, pieces[p].length);
@@ -186,11 +187,42 @@ struct Plans {
       if (plan.taps.empty()) plan.source_skip = 0;
     }
   }
+
+  // Cuts an axis's plans where taps enter or leave the padding, and drops the taps on it, if that
+  // saves much, as with wide dilation. Each piece packs weights anew, so it must have many pixels.
+  void skip_padding(int axis, Index source_size, Index pixels) {
+    std::vector<AxisPlan> pieces;
+    Index all = 0, kept = 0;
+    for (const AxisPlan& plan : axes[axis]) {
+      AxisPlan next{0, plan.skip, 1, 0, plan.source_skip, {}, {}};
+      for (Index i = 0; i < plan.count; ++i) {
+        next.first = plan.first + i * plan.skip;
+        next.source_first = i * plan.source_skip;
+        next.taps.clear();
+        next.positions.clear();
+        for (size_t k = 0; k < plan.taps.size(); ++k) {
+          const Index at = next.source_first + plan.positions[k] - before[axis];
+          if (at < 0 || at >= source_size) continue;
+          next.taps.push_back(plan.taps[k]);
+          next.positions.push_back(plan.positions[k]);
+        }
+        all += plan.taps.size();
+        kept += next.taps.size();
+        if (i > 0 && next.taps == pieces.back().taps) {
+          ++pieces.back().count;
+        } else {
+          pieces.push_back(next);
+        }
+      }
+    }
+    const Index count = pieces.size();
+    if (kept < 0.85 * all && pixels >= 100 * count * count) axes[axis] = std::move(pieces);
+  }
 };
 
 Lattice source_lattice(const Images& source, const AxisPlan* const (&p)[3]) {
   return {source,
-          {0, 0, 0},
+          {p[0]->source_first, p[1]->source_first, p[2]->source_first},
           {p[0]->source_skip, p[1]->source_skip, p[2]->source_skip},
           {p[0]->count, p[1]->count, p[2]->count}};
 }
@@ -198,7 +230,12 @@ Lattice source_lattice(const Images& source, const AxisPlan* const (&p)[3]) {
 }  // namespace
 
 void filter_directly(const Filtering& job, const Tensor& unpadded, const Images& target) {
-  const Plans plans(job.windows, job.transposed);
+  Plans plans(job.windows, job.transposed);
+  for (int axis = 0; axis < 3; ++axis) {
+    const Index size = job.windows[axis].*job.source_side();
+    if (8 * plans.before[axis] < size) continue;
+    plans.skip_padding(axis, size, target.batch * target.pixels());
+  }
   const Images source = padded(unpadded, job.windows, job.source_side(), plans.before, plans.after);
   for (const AxisPlan& deep : plans.axes[0]) {
     for (const AxisPlan& down : plans.axes[1]) {

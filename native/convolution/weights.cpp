@@ -26,6 +26,12 @@ void Filtering::pack(Index group, const Index* slots, Range k, Range n, float* t
   if (taps == 1) {
     const Matrix matrix{own, outputs, inputs, inputs, 1};
     if (slots[0] == 0) kusari::pack(transposed ? matrix : matrix.transposed(), k, n, to, step);
+  } else if (transposed && 4 * (taps - std::count(slots, slots + taps, -1)) <= kLanes) {
+    // So few taps are wanted that picking them out beats transposing all.
+    for (Index tap = 0; tap < taps; ++tap) {
+      const Matrix matrix{own + tap, outputs, inputs, filter, taps};
+      if (slots[tap] >= 0) kusari::pack(matrix, k, n, to + slots[tap] * slot_step, step);
+    }
   } else if (transposed) {
     for (Index c = k.begin; c < k.end; ++c, to += step) {
       for (Index j = 0; j < n.size(); j += kLanes) {
@@ -41,10 +47,20 @@ void Filtering::pack(Index group, const Index* slots, Range k, Range n, float* t
       float* row = to + j;
       Index tap = 0;
       each_column(from, filter, n.size() - j, k.size() * taps, [&](Index, Vec column) {
-        store(row + slots[tap] * slot_step, column);
+        if (slots[tap] >= 0) store(row + slots[tap] * slot_step, column);
         if (++tap == taps) tap = 0, row += step;
       });
     }
+  }
+}
+
+void Filtering::prefetch(Range k, Range n, Index part, Index parts) const {
+  const Range rows = transposed ? k : n, columns = transposed ? n : k;
+  const Range some = share(rows.size(), parts, part);
+  const Index taps = windows.taps();
+  for (Index i = some.begin; i < some.end; ++i) {
+    const float* row = weights + ((rows.begin + i) * inputs + columns.begin) * taps;
+    for (Index j = 0; j < columns.size() * taps; j += 16) __builtin_prefetch(row + j, 0, 2);
   }
 }
 

@@ -22,26 +22,33 @@ Index tune(const char* name, Index fallback) {
 // Transformed values: a (rows, channels) matrix for each position in a tile.
 struct Stack {
   float* data;
-  Index position_step, row_step, panel_step;
+  Index position_step, row_step, panel_step, panel_width = kPanel;
 
   // Rows that are whole in memory suit a left factor, and panels that are whole a right one.
   static Stack by_rows(Index rows, Index channels) {
     const Index row_step = round_up(channels, kLanes) + (channels % 256 ? 0 : 16);
     return {nullptr, apart(checked_product(rows, row_step)), row_step, kPanel};
   }
-  static Stack by_panels(Index rows, Index channels) {
-    const Index row_step = std::min(kPanel, round_up(channels, kLanes));
+  static Stack by_panels(Index rows, Index channels, Index width = kPanel) {
+    const Index row_step = std::min(width, round_up(channels, kLanes));
     const Index panel_step = checked_product(rows, row_step);
-    return {nullptr, apart(checked_product(panel_step, ceil_div(channels, kPanel))), row_step,
-            panel_step};
+    const Index floats = checked_product(panel_step, ceil_div(channels, width));
+    return {nullptr, apart(floats), row_step, panel_step, width};
   }
   // An odd number of cache lines, so that the 36 positions fall in different cache sets.
   static Index apart(Index floats) { return round_up(floats, 32) + 16; }
 
   Index floats() const { return checked_product(kPositions, position_step); }
   float* at(Index row, Index channel, Index position = 0) const {
-    return data + position * position_step + row * row_step + channel / kPanel * panel_step +
-           channel % kPanel;
+    const Index panel = channel >> __builtin_ctzll(panel_width),
+                within = channel & (panel_width - 1);
+    return data + position * position_step + row * row_step + panel * panel_step + within;
+  }
+  // The panel that follows this one, in the order of positions first.
+  Upcoming after(int position, Index channel) const {
+    if (position + 1 < kPositions) return {at(0, channel, position + 1), panel_step};
+    const bool more = at(0, channel) - data + 2 * panel_step <= position_step;
+    return {more ? at(0, channel + panel_width) : data, panel_step};
   }
   Panels panels(Index position, Range channels) const {
     return {at(0, channels.begin, position), channels.size(), row_step, panel_step};
@@ -143,14 +150,13 @@ void transform_filters(const Filtering& job, Range k, Range n, const Stack& to, 
 }
 
 // For each position: products (rows, n) = inputs (rows, k) times filters (k, n).
+// upcoming(position) says what the next position needs that is not yet in the cache.
 void multiply_stacks(const Stack& inputs, Index rows, Range k, const Stack& filters, Range n,
-                     const Stack& products, bool accumulate, bool prefetch) {
+                     const Stack& products, bool accumulate, Callback<Upcoming(int)> upcoming) {
   const float* left[kMostRows];
   float* result[kMostRows];
-  const Index panel_floats = ceil_div(n.size(), kPanel) * filters.panel_step;
   for (int position = 0; position < kPositions; ++position) {
-    const Upcoming next{filters.at(0, n.begin, (position + 1) % kPositions),
-                        prefetch ? panel_floats : 0};
+    const Upcoming next = upcoming(position);
     for (Index first = 0; first < rows; first += kMostRows) {
       const Index count = std::min(kMostRows, rows - first);
       const float* in = inputs.at(first, k.begin, position);
@@ -193,7 +199,8 @@ void filter_many_tiles(const Filtering& job, const TileReader& reader, const Ima
     reader.read<Input>(some, some.begin, inputs);
     for (Index column = 0; column < n.end; column += kPanel) {
       const Range panel = n.from(column, kPanel);
-      multiply_stacks(inputs, some.size(), k, filters, panel, products, false, true);
+      multiply_stacks(inputs, some.size(), k, filters, panel, products, false,
+                      [&](int position) { return filters.after(position, column); });
       write_tiles(reader.tiles, some, panel, products, job.bias, target);
     }
   });
@@ -203,13 +210,13 @@ void filter_many_tiles(const Filtering& job, const TileReader& reader, const Ima
 // filters, whose transforms, four times the weights' size, then never leave its cache.
 void filter_few_tiles(const Filtering& job, const TileReader& reader, const Images& target) {
   const Range k{0, job.sources()}, n{0, job.targets()}, all{0, reader.tiles.count};
-  Stack inputs = Stack::by_rows(all.size(), k.size());
+  const Index depth = tune("KB", 32);
+  Stack inputs = Stack::by_panels(all.size(), k.size(), depth);
   const Buffer storage(inputs.floats());
   inputs.data = storage.data();
   parallel_for(all.size(), reader.cycles_per_tile(), 1,
                [&](Range some) { reader.read<Input>(some, 0, inputs); });
 
-  const Index depth = tune("KB", 32);
   run_tasks(ceil_div(n.size(), kPanel), [&](Index task) {
     const Range panel = n.from(task * kPanel, kPanel);
     Stack filters = Stack::by_panels(depth, kPanel), products = Stack::by_rows(all.size(), kPanel);
@@ -219,8 +226,12 @@ void filter_few_tiles(const Filtering& job, const TileReader& reader, const Imag
     for (Index first = 0; first < k.end; first += depth) {
       const Range slab = k.from(first, depth);
       transform_filters(job, slab, panel, filters, 0, 0);
+      const auto upcoming = [&](int position) {
+        if (slab.end < k.end) job.prefetch(k.from(slab.end, depth), panel, position, kPositions);
+        return inputs.after(position, first);
+      };
       multiply_stacks(inputs, all.size(), slab, filters, {0, panel.size()}, products, first > 0,
-                      false);
+                      upcoming);
     }
     write_tiles(reader.tiles, all, panel, products, job.bias, target);
   });
@@ -239,7 +250,7 @@ void add_weight_block(const Stack& slopes, const Stack& inputs, Index tiles, Ran
     result[i] = products.at(i, 0);
   }
   for (int position = 0; position < kPositions; ++position) {
-    const Upcoming next{inputs.at(0, panel.begin, (position + 1) % kPositions), inputs.panel_step};
+    const Upcoming next = inputs.after(position, panel.begin);
     multiply_rows(left, result, outputs.size(), one_run(tiles, slopes.row_step),
                   inputs.panels(position, panel), {}, next);
     for (Index i = 0; i < outputs.size() && position + 1 < kPositions; ++i) {

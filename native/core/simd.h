@@ -90,6 +90,10 @@ KUSARI_INLINE void copy_floats(float* to, const float* from, Index n) {
   each_vector(n, [&](Index i, auto lanes) { store(to + i, load(from + i, lanes), lanes); });
 }
 
+KUSARI_INLINE void prefetch(const float* p, Index floats) {
+  for (Index i = 0; i < floats; i += 16) __builtin_prefetch(p + i);
+}
+
 // Lane i of the result is lane Pick::at(i) of the concatenation of a and b.
 template <class Pick, int... I>
 KUSARI_INLINE Vec shuffle(Vec a, Vec b, std::integer_sequence<int, I...>) {

@@ -15,95 +15,98 @@ struct Tap {
   Index number;  // within the window, in C order
 };
 
-// One pixel's taps, in rising order of their numbers; those on padding are left out.
-struct Pixel {
-  Index offset;  // its own
-  Index origin;  // to add to each tap's offset
-  const Tap* taps;
+// Evenly spaced pixels of one row that have the same taps; those on padding are left out.
+struct Run {
+  Index length;
+  Index offset, step;         // of the pixels themselves
+  Index origin, origin_step;  // on the other side, to add to each tap's offset
+  const Tap* taps;            // by rising number
   Index count;
 };
 
 class Stencil {
  public:
-  // Walks the pixels of `side`. Both sides have `channels` channels.
-  Stencil(const Windows& windows, Index WindowAxis::* side, Index batch, Index channels);
+  // Walks the pixels of `side`, which hold `channels` floats; the other side's hold `others`.
+  Stencil(const Windows& windows, Index WindowAxis::* side, Index batch, Index channels,
+          Index others);
+  Stencil(const Windows& windows, Index WindowAxis::* side, Index batch, Index channels)
+      : Stencil(windows, side, batch, channels, channels) {}
 
   Index rows() const { return batch_ * size_[0] * size_[1]; }
-  Index width() const { return size_[2]; }
-  double cycles_per_row() const { return width() * taps_ * (2.0 + ceil_div(channels_, kLanes)); }
+  double cycles_per_row() const { return size_[2] * taps_ * (1.0 + ceil_div(channels_, kLanes)); }
 
-  // Calls f(Pixel) for each pixel of these rows.
-  template <class F>
-  void walk(Range rows, F f) const {
-    std::vector<Tap> taps(most_taps_);
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const Index image = row / (size_[0] * size_[1]), z = row / size_[1] % size_[0];
-      const Entry &deep = entries_[0][z], &down = entries_[1][row % size_[1]];
-      Index count = 0, pattern = -1;
-      for (Index x = 0; x < size_[2]; ++x) {
-        const Entry& across = entries_[2][x];
-        // Away from the edges neighbours have the same taps, from another origin.
-        if (across.first != pattern) count = combine(deep, down, across, taps.data());
-        pattern = across.first;
-        f(Pixel{(row * size_[2] + x) * channels_,
-                image * other_image_ + deep.origin + down.origin + across.origin, taps.data(),
-                count});
-      }
-    }
+  void walk(Range rows, Callback<void(const Run&)> visit) const;
+  void walk_in_parallel(Callback<void(const Run&)> visit) const {
+    parallel_for(rows(), cycles_per_row(), 1, [&](Range part) { walk(part, visit); });
   }
 
-  template <class F>
-  void walk_in_parallel(F f) const {
-    parallel_for(rows(), cycles_per_row(), 1, [&](Range part) { walk(part, f); });
-  }
+  // The pixels of the other side, numbered in C order, among which these rows' taps lie.
+  Range reach(Range rows) const;
 
  private:
-  // One coordinate's taps along one axis: `count` of them from taps_of_[first].
-  struct Entry {
-    Index origin, first, count;
+  // Coordinates along one axis that have the same taps.
+  struct Stretch {
+    Index first, length, step, origin, origin_step;
+    std::vector<Tap> taps;
   };
 
-  Index combine(const Entry& deep, const Entry& down, const Entry& across, Tap* taps) const;
-
-  Index batch_, channels_, size_[3], taps_, most_taps_ = 1, other_image_;
-  std::vector<Entry> entries_[3];
-  std::vector<Tap> taps_of_;
+  Index batch_, channels_, others_, size_[3], taps_, most_taps_ = 1, other_size_[3];
+  std::vector<Stretch> stretches_[3];  // along depth and height, one for each coordinate
 };
 
-// Calls f(channel, vectors, lanes) over all channels, several vectors at a time where it can.
+template <int N>
+using Count = std::integral_constant<int, N>;
+
+// Covers a run's pixels and channels with blocks that fit in registers, by calls of
+// f(first pixel, Count<pixels>, first channel, Count<vectors>, lanes).
 template <class F>
-KUSARI_INLINE void each_vector_group(Index channels, F f) {
-  Index c = 0;
-  for (; c + 4 * kLanes <= channels; c += 4 * kLanes) {
-    f(c, std::integral_constant<int, 4>(), Whole());
-  }
-  if (c + 2 * kLanes <= channels) {
-    f(c, std::integral_constant<int, 2>(), Whole());
-    c += 2 * kLanes;
-  }
-  each_vector(channels - c,
-              [&](Index i, auto lanes) { f(c + i, std::integral_constant<int, 1>(), lanes); });
+KUSARI_INLINE void each_block_of(Index length, Index channels, F f) {
+  const auto across = [&](Index pixel, auto pixels, auto vectors) __attribute__((always_inline)) {
+    Index c = 0;
+    for (; c + vectors * kLanes <= channels; c += vectors * kLanes) {
+      f(pixel, pixels, c, vectors, Whole());
+    }
+    for (; c < channels; c += kLanes) f(pixel, pixels, c, Count<1>(), first_lanes(channels - c));
+  };
+  Index pixel = 0;
+  for (; pixel + 4 <= length; pixel += 4) across(pixel, Count<4>(), Count<2>());
+  for (; pixel < length; ++pixel) across(pixel, Count<1>(), Count<4>());
 }
 
-// Writes each pixel of `y` as finish(sum of term(tap, index in the other side, channel, lanes)).
+// Returns the visitor that writes each pixel of `y` as finish(sum, channel, lanes), where the sum
+// is that of term(tap number, index in the other side, channel, lanes) over the pixel's taps.
 template <class Term, class Finish>
-void sum_taps(const Stencil& stencil, const Images& y, Term term, Finish finish) {
-  stencil.walk_in_parallel([term, finish, out = y.data, channels = y.channels](Pixel pixel) {
-    each_vector_group(channels, [&](Index c, auto vectors, auto lanes) {
-      constexpr int kVectors = decltype(vectors)::value;
-      Vec sums[kVectors] = {};
-      for (Index i = 0; i < pixel.count; ++i) {
-        const Tap tap = pixel.taps[i];
-        for (int v = 0; v < kVectors; ++v) {
-          const Index channel = c + v * kLanes;
-          sums[v] += term(tap.number, pixel.origin + tap.offset + channel, channel, lanes);
+auto tap_summer(const Images& y, Term term, Finish finish) {
+  return [term, finish, out = y.data, channels = y.channels](const Run& given) {
+    const Run run = given;  // local copies stay in registers
+    const Term local_term = term;
+    const auto block = [&](Index pixel, auto pixels, Index c, auto vectors, auto lanes) {
+      constexpr int kPixels = decltype(pixels)::value, kVectors = decltype(vectors)::value;
+      Vec sums[kPixels * kVectors] = {};
+      for (Index i = 0; i < run.count; ++i) {
+        const Tap tap = run.taps[i];
+        const Index at = run.origin + pixel * run.origin_step + tap.offset;
+#pragma GCC unroll 8
+        for (int k = 0; k < kPixels * kVectors; ++k) {
+          const Index channel = c + k % kVectors * kLanes;
+          sums[k] +=
+              local_term(tap.number, at + k / kVectors * run.origin_step + channel, channel, lanes);
         }
       }
-      for (int v = 0; v < kVectors; ++v) {
-        store(out + pixel.offset + c + v * kLanes, finish(sums[v], c + v * kLanes, lanes), lanes);
+      float* const first = out + run.offset + pixel * run.step;
+#pragma GCC unroll 8
+      for (int k = 0; k < kPixels * kVectors; ++k) {
+        const Index channel = c + k % kVectors * kLanes;
+        store(first + k / kVectors * run.step + channel, finish(sums[k], channel, lanes), lanes);
       }
-    });
-  });
+    };
+    each_block_of(run.length, channels, block);
+  };
+}
+
+// A `finish` that adds a bias, which may be null.
+inline auto plus_bias(const float* bias) {
+  return [bias](Vec sum, Index c, auto lanes) { return bias ? sum + load(bias + c, lanes) : sum; };
 }
 
 }  // namespace kusari

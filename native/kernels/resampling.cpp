@@ -38,7 +38,7 @@ struct AxisTaps {
       *to = sum;
       return;
     }
-    each_vector_group(length, [&](Index c, auto vectors, auto lanes) {
+    each_block_of(1, length, [&](Index, auto, Index c, auto vectors, auto lanes) {
       constexpr int kVectors = decltype(vectors)::value;
       Vec sums[kVectors] = {};
       for (const Term* term = first; term < last; ++term) {

@@ -1,5 +1,6 @@
 #include "products/product.h"
 
+#include "core/sums.h"
 #include "core/threads.h"
 
 namespace kusari {
@@ -8,7 +9,8 @@ namespace {
 // A block of the right factor stays in the level-2 cache while the rows of the left one pass.
 constexpr Index kBlockFloats = kLanes == 16 ? 96 << 10 : 48 << 10;
 constexpr Index kMostDepth = 512, kMostTappedDepth = kBlockFloats / kPanel;
-constexpr Index kStripWidth = 48;  // of a transposed left factor: whole vectors and whole tiles
+
+constexpr Index kAhead = 12;  // how many rows before their use strided rows are fetched
 
 // Into how many parts the threads cut the rows, the columns and the depth.
 struct Grid {
@@ -50,6 +52,23 @@ class MatrixProduct final : public RowProduct {
   Matrix right_;
 };
 
+// For a matrix and a vector, which use each element once, so that packing would not pay.
+void multiply_by_dots(const Matrix& a, const Matrix& b, const float* bias, float* result,
+                      Index result_stride, int threads) {
+  const Index count = a.rows * b.columns;
+  const Index parts = std::min(threads, threads_for(count * (20 + 0.25 * a.columns)));
+  run_tasks(parts, [&](Index part) {
+    const Range some = share(count, parts, part);
+    for (Index at = some.begin; at < some.end; ++at) {
+      const Index i = b.columns == 1 ? at : 0, j = at - i;
+      const auto term = [p = a.at(i, 0), q = b.at(0, j)](Index k, auto lanes) {
+        return load(p + k, lanes) * load(q + k, lanes);
+      };
+      result[i * result_stride + j] = sum_of(a.columns, term) + (bias ? bias[j] : 0);
+    }
+  });
+}
+
 }  // namespace
 
 void pack(const Matrix& matrix, Range rows, Range columns, float* to, Index step) {
@@ -58,6 +77,7 @@ void pack(const Matrix& matrix, Range rows, Range columns, float* to, Index step
   const Index down = matrix.row_stride, across = matrix.column_stride;
   if (across == 1 || width == 1) {
     for (Index i = 0; i < height; ++i) {
+      if (i + kAhead < height) prefetch(from + (i + kAhead) * down, width);
       each_vector(width, [&](Index j, auto lanes) {
         store(to + i * step + j, load(from + i * down + j, lanes));
       });
@@ -75,9 +95,9 @@ void pack(const Matrix& matrix, Range rows, Range columns, float* to, Index step
     }
   } else {
     for (Index i = 0; i < height; ++i) {
-      for (Index j = 0; j < round_up(width, kLanes); ++j) {
-        to[i * step + j] = j < width ? from[i * down + j * across] : 0;
-      }
+      store(to + i * step + (width - 1) / kLanes * kLanes, Vec{});
+#pragma GCC unroll 4
+      for (Index j = 0; j < width; ++j) to[i * step + j] = from[i * down + j * across];
     }
   }
 }
@@ -175,13 +195,22 @@ Depth RowProduct::left_rows(Range rows, Range k, const float** pointers, float* 
     for (Index i = 0; i < rows.size(); ++i) pointers[i] = left_.at(rows.begin + i, k.begin);
     return one_run(k.size(), left_.column_stride);
   }
-  for (Index first = 0; first < rows.size(); first += kStripWidth) {
-    const Range strip = rows.from(rows.begin + first, kStripWidth);
-    float* to = scratch + first * k.size();
-    pack(left_.transposed(), k, strip, to, kStripWidth);
-    for (Index i = 0; i < strip.size(); ++i) pointers[first + i] = to + i;
+  // In strips as high as a tile, so that the micro-kernel reads each from end to end.
+  const Index strip = kTileRows * k.size(), height = rows.size(), down = left_.row_stride;
+  const Index whole = down == 1 ? height / kTileRows : 0;
+  for (Index j = 0; j < k.size(); ++j) {
+    const float* from = left_.at(rows.begin, k.begin + j);
+    float* to = scratch + j * kTileRows;
+    if (down == 1 && j + kAhead < k.size()) prefetch(from + kAhead * left_.column_stride, height);
+    for (Index s = 0; s < whole; ++s) {
+      std::memcpy(to + s * strip, from + s * kTileRows, kTileRows * sizeof(float));
+    }
+    for (Index i = whole * kTileRows; i < height; ++i) {
+      to[i / kTileRows * strip + i % kTileRows] = from[i * down];
+    }
   }
-  return one_run(k.size(), kStripWidth);
+  for (Index i = 0; i < height; ++i) pointers[i] = scratch + i / kTileRows * strip + i % kTileRows;
+  return one_run(k.size(), kTileRows);
 }
 
 void RowProduct::result_rows(Range rows, float** pointers) const {
@@ -190,6 +219,10 @@ void RowProduct::result_rows(Range rows, float** pointers) const {
 
 void multiply(const Matrix& a, const Matrix& b, const float* bias, float* result,
               Index result_stride, int threads) {
+  if (a.columns >= 2 * kLanes && a.column_stride == 1 && b.row_stride == 1 &&
+      (a.rows == 1 || b.columns == 1)) {
+    return multiply_by_dots(a, b, bias, result, result_stride, threads);
+  }
   if (b.columns == 1 && a.rows > 1 && result_stride == 1 && !bias) {
     // As a row, the result fills the vectors.
     return multiply(b.transposed(), a.transposed(), nullptr, result, a.rows, threads);

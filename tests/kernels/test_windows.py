@@ -31,7 +31,7 @@ def check_convolution(agree, draw, windows, batch, groups, n_in, n_out, winograd
 def test_random_convolutions(agree, draw, rng):
     for _ in range(120):
         n_in, n_out = rng.choice([1, 2, 3, 8, 17, 35], 2)
-        sizes = rng.randint(1, 4), rng.choice([1, 1, 2, 3]), n_in, n_out
+        sizes = rng.randint(1, 4), rng.choice([1, 1, 2, 3, 6]), n_in, n_out
         check_convolution(agree, draw, random_windows(rng), *sizes)
 
 
@@ -64,6 +64,18 @@ def test_winograd(agree, build, draw, batch, size, pad, n_in, n_out):
     operands = draw(batch, n_in, *size), draw(n_out, n_in, 3, 3), None, windows, 1
     on, off = build.convolve(*operands, True), build.convolve(*operands, False)
     assert not np.array_equal(on, off), "this shape does not reach Winograd's algorithm"
+
+
+@pytest.mark.parametrize("stride, dilate", [(1, 9), (2, 7)])
+def test_wide_dilation_that_reads_mostly_padding(agree, draw, stride, dilate):
+    windows = windows_over((20, 23), (3, 3), (stride,) * 2, (dilate,) * 2, (dilate,) * 2)
+    check_convolution(agree, draw, windows, 16, 1, 18, 19)
+
+
+@pytest.mark.parametrize("n_in, n_out, stride", [(3, 40, 2), (40, 2, 1), (1, 33, 1)])
+def test_convolutions_to_few_channels(agree, draw, n_in, n_out, stride):
+    windows = windows_over((70, 45), (7, 5), (stride,) * 2, (3, 1), (1, 1))
+    check_convolution(agree, draw, windows, 3, 1, n_in, n_out)
 
 
 def test_random_pooling(agree, draw, rng):
