@@ -62,7 +62,10 @@ class Lattice {
         ids_(plane_, -1) {
     std::fill_n(&ids_[at(0, 0)], length + 1, blank);
     for (Index i = 1; i <= length; ++i) {
-      for (Index j = 1; j <= longest; ++j) ids_[at(j, i)] = grams[(i - 1) * longest + j - 1];
+      for (Index j = 1; j <= longest; ++j) {
+        const int32_t id = ids_[at(j, i)] = grams[(i - 1) * longest + j - 1];
+        if (id >= 0) spelling_.emplace_back(at(j, i), id);
+      }
     }
   }
 
@@ -77,13 +80,13 @@ class Lattice {
     std::fill_n(masses(0) + plane_, plane_, kNothing);
     masses(0)[plane_ + at(0, 0)] = 0;
 
-    std::vector<float> emitted(plane_), occupancy(plane_), earlier(plane_);
+    std::vector<float> emitted(plane_, -INFINITY), occupancy(plane_), earlier(plane_);
     double loss = 0;  // the lattice sees logits less their maximum, so normalizers are added here
     for (Index t = 0; t < frames.count; ++t) {
       const float* logits = frames.logits + t * frames.logit_stride;
       float* grad = frames.grad ? frames.grad + t * frames.grad_stride : nullptr;
       if (t + 2 < frames.count) prefetch(frames, t + 2);
-      for (Index s = at(1, 0); s < plane_; ++s) emitted[s] = logits[std::max(ids_[s], 0)];
+      for (const auto& [state, id] : spelling_) emitted[state] = logits[id];
       const auto [top, sum] = softmax(logits, grad, frames.symbols);
       if (std::isnan(sum)) return NAN;
       loss += std::log(sum);
@@ -106,7 +109,7 @@ class Lattice {
   }
 
   // A sample's frames lie too far apart for the processor to foresee.
-  static void prefetch(const Frames& frames, Index t) {
+  static KUSARI_INLINE void prefetch(const Frames& frames, Index t) {
     for (Index v = 0; v < std::min<Index>(frames.symbols, 256); v += 16) {
       __builtin_prefetch(frames.logits + t * frames.logit_stride + v);
       if (frames.grad) __builtin_prefetch(frames.grad + t * frames.grad_stride + v, 1);
@@ -163,7 +166,7 @@ class Lattice {
     for (Index j = 1; j <= longest(); ++j) {
       for (Index i = 0; i < states_; i += kLanes) {
         const Index s = at(j, i);
-        const Mass emission = exp_as_mass(ids(s) < 0 ? splat(kNothing) : load(emitted + s) - top);
+        const Mass emission = exp_as_mass(load(emitted + s) - top);
         write(s, arriving(before, j, i).times(emission));
       }
     }
@@ -196,8 +199,8 @@ class Lattice {
         const float sum = lane_sum(here);
         if (sum == 0) continue;
         if (j == 0) grad[blank_] -= sum;
-        for (int k = 0; j && k < kLanes; ++k) {
-          if (here[k] > 0 && ids_[own + k] >= 0) grad[ids_[own + k]] -= here[k];
+        for (Index k = 0, count = j ? first_lanes(length_ + 1 - i).count : 0; k < count; ++k) {
+          if (ids_[own + k] >= 0) grad[ids_[own + k]] -= here[k];
         }
         const Mass total = arriving(before, j, i);
         here /= total.digits;
@@ -214,6 +217,7 @@ class Lattice {
   // Masses take two planes, of digits and of powers.
   Index margin_, states_, row_, plane_;
   std::vector<int32_t> ids_;
+  std::vector<std::pair<Index, int32_t>> spelling_;  // each state that emits a gram, and its id
 };
 
 std::tuple<Tensor, std::optional<Tensor>> lattice_loss(const Tensor& input, const Integers& table,

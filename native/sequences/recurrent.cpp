@@ -56,8 +56,9 @@ struct Layer {
     const Index teams = std::min(threads, ceil_div(batch, 4));
     // Threads that share out the sequences never wait for each other, but each reads all weights.
     // Threads that share out the units keep their part of large weights in their own cache.
-    constexpr Index kCachedWeights = 160 << 10;
-    if (panels == 1 || (teams == threads && weights <= kCachedWeights)) {
+    constexpr Index kCachedWeights = 160 << 10, kRowsThatHideReading = 8;
+    const bool cheap_weights = weights <= kCachedWeights || batch >= kRowsThatHideReading * threads;
+    if (panels == 1 || (teams == threads && cheap_weights)) {
       return run_tasks(teams, [&](Index team) {
         for (Index phase = 0; phase < phases; ++phase) {
           for (Index panel = 0; panel < panels; ++panel) run_panel(phase, team, teams, panel);
