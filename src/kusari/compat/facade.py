@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import pkgutil
 import sys
@@ -31,11 +32,15 @@ def _places(path: str) -> Iterator[ModuleType]:
                 raise
 
 
+@functools.cache
+def _modules_inside(package: ModuleType) -> list[str]:
+    return [m.name for m in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
+
+
 def _definitions(package: ModuleType, name: str, path: str) -> Iterator[tuple[ModuleType, Any]]:
     """Yield what the modules inside `package` define as `name`, those most like `path` first."""
-    found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
     words = set(path.split("."))
-    for inner in sorted((m.name for m in found), key=lambda m: -len(words & {*m.split(".")})):
+    for inner in sorted(_modules_inside(package), key=lambda m: -len(words & {*m.split(".")})):
         module = importlib.import_module(inner)
         value = vars(module).get(name, _MISSING)
         if getattr(value, "__module__", None) == inner:

@@ -65,7 +65,7 @@ class _Finder:
     def find_spec(self, name, path=None, target=None):
         if name not in _REMOVED and name != "pkg_resources":
             return None
-        others = (finder for finder in sys.meta_path if finder is not self)
+        others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (
             finder.find_spec(name, path, target)
             for finder in others
@@ -78,7 +78,7 @@ class _Finder:
             load = spec.loader.exec_module
 
             def load_and_complete(module):
-                del spec.loader.exec_module
+                vars(spec.loader).pop("exec_module", None)
                 load(module)
                 _complete(module)
 
