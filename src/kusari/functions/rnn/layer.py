@@ -10,10 +10,9 @@ import numpy as np
 
 from kusari.autograd import Operand, Variable
 from kusari.autograd.function_node import Arrays
-from kusari.backend import get_array_module
 from kusari.functions.activation.rectifiers import relu
 from kusari.functions.activation.squashing import sigmoid, tanh
-from kusari.functions.array.joining import concat, split_axis
+from kusari.functions.array.joining import Concat, concat, split_axis
 from kusari.functions.checks import check_floats, check_shape
 from kusari.functions.connection.dense import linear
 from kusari.functions.rnn.fused import Fused, first_rows, or_zeros, with_idle_rows
@@ -83,9 +82,9 @@ class RecurrentLayer(Fused):
 
     def _joined(self, arrays: Sequence[Array], dtype: Any) -> list[Array]:
         """Stack the gates' arrays into one for the input and one for the state."""
-        xp, count = get_array_module(arrays[0]), GATES[self.cell]
+        count = GATES[self.cell]
         halves = arrays[:count], arrays[count:]
-        return [xp.concatenate(half).astype(dtype, copy=False) for half in halves]
+        return [Concat(0).on(*half).astype(dtype, copy=False) for half in halves]
 
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = range(len(inputs))
@@ -104,7 +103,7 @@ class RecurrentLayer(Fused):
     def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Arrays:
         x, states, _, _ = self._parts(inputs)
         w_input, w_state, gates, h_prev, memo = self._saved
-        dtype, xp, count = gates.dtype, get_array_module(x), GATES[self.cell]
+        dtype, count = gates.dtype, GATES[self.cell]
         gy = or_zeros(gys[0], h_prev).astype(dtype, copy=False)
         g_states = [
             or_zeros(g, state).astype(dtype, order="C")
@@ -131,7 +130,7 @@ class RecurrentLayer(Fused):
             )
             gw_input = products.matmul(g_input.T, x.astype(dtype, copy=False))
             for joined in (gw_input, products.matmul(g_state.T, h_prev), gb_input, gb_state):
-                grads += xp.split(joined, count)
+                grads += list(joined.reshape(count, len(joined) // count, *joined.shape[1:]))
         return tuple(
             grads[i].astype(value.dtype, copy=False) if i in needs else None
             for i, value in enumerate(inputs)
