@@ -53,6 +53,8 @@ _LATE = {
     "GradientMethod": "optimizers",
     "Optimizer": "optimizers",
     "UpdateRule": "optimizers",
+    "as_funcnode": "graph",
+    "fake_as_funcnode": "graph",
     "pick": "inspection",
     "summary": "inspection",
     "DictSummary": "reporter",

@@ -156,7 +156,8 @@ class FunctionNode:
         for hook in hooks:
             hook.forward_preprocess(self, arrays)
         with get_device_from_array(*arrays).create_context():
-            results = self.forward(arrays)
+            recorder = thread_hooks.recorder
+            results: Arrays = recorder.forward(self, arrays) if recorder else self.forward(arrays)
         for hook in hooks:
             hook.forward_postprocess(self, arrays)
         if config.debug and isinstance(results, tuple):

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class _ThreadHooks(threading.local):
@@ -12,6 +16,7 @@ class _ThreadHooks(threading.local):
     def __init__(self) -> None:
         self.functions: dict[str, Any] = {}
         self.links: dict[str, Any] = {}
+        self.recorder: Any = None  # of `kusari.graph`, which also puts a hook in `functions`
 
 
 thread_hooks = _ThreadHooks()
@@ -42,3 +47,14 @@ def unregister(table: dict[str, Any], name: str, owner: Any) -> None:
 def active(shared: dict[str, Any], own: dict[str, Any] | None) -> list[Any]:
     """List the thread's hooks, then an object's own, which replace any of the same name."""
     return list({**shared, **own}.values() if own else shared.values())
+
+
+def recorded_whole(function: Function) -> Function:
+    """Mark a function that reads ``.array``, so that graph capture uses a rule of its name."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        recorder = thread_hooks.recorder
+        return recorder.call(function, args, kwargs) if recorder else function(*args, **kwargs)
+
+    return cast(Function, wrapper)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kusari.autograd import Op, Variable
+from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import is_array
 from kusari.functions.array.indexing import get_item
 from kusari.functions.array.shapes import reshape, transpose
@@ -46,6 +47,7 @@ def _binary(
     return operator
 
 
+@recorded_whole
 def _floor(x: Variable) -> Variable:
     return Variable(force_array(x.xp.floor(x.array)))
 

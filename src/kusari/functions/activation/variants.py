@@ -7,6 +7,7 @@ from typing import Any
 
 from kusari.autograd import Op, Operand, Variable, as_array, as_variable
 from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.activation.rectifiers import elu, relu
@@ -112,6 +113,7 @@ def maxout(x: Operand, pool_size: int, axis: int = 1) -> Variable:
     return extrema.max(runs, axis + 1)
 
 
+@recorded_whole
 def rrelu(
     x: Operand,
     l: float = 1 / 8,  # noqa: E741

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd.hook_table import recorded_whole
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_floats
@@ -46,6 +47,7 @@ def _zeroed(x: Variable, used: Array) -> Variable:
     return x if x.xp is np and used.all() else Masked(used[..., None]).apply((x,))[0]
 
 
+@recorded_whole
 def scaled_dot_product_attention(
     query: Operand,
     key: Operand,

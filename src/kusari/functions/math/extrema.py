@@ -11,6 +11,7 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, as_array, as_variable
 from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import get_item
 from kusari.functions.array.selection import Choice, Masked
@@ -137,6 +138,7 @@ def clip(x: Operand, x_min: float | None, x_max: float | None) -> Variable:
     return Clip(x_min, x_max).apply((x,))[0]
 
 
+@recorded_whole
 def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Variable, Variable]:
     """Return the `k` largest elements along `axis`, largest first, and their int32 positions.
 

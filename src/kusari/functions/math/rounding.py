@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
 from kusari.functions.math.ufuncs import BinaryUfunc
@@ -26,6 +27,7 @@ class Fmod(BinaryUfunc):
         return self.unbroadcast(gy, gy * force_array(-quotient, gy.dtype) if 1 in needs else None)
 
 
+@recorded_whole
 def _constant(name: str, x: Operand) -> Variable:
     return as_variable(force_array(getattr(get_array_module(x), name)(as_array(x)), x.dtype))
 

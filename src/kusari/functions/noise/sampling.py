@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from kusari.autograd import Operand, Variable, as_variable
+from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.checks import check_floats, check_shape
@@ -16,6 +17,7 @@ from kusari.utils.array import Array
 __all__ = ["gaussian", "gumbel_softmax"]
 
 
+@recorded_whole
 def gaussian(mean: Operand, ln_var: Operand, *, eps: Array = None, return_eps: bool = False) -> Any:
     """Return ``mean + exp(ln_var / 2) * eps``, a draw from a normal distribution.
 

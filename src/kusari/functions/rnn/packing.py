@@ -10,6 +10,7 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import get_array_module
 from kusari.functions.array.joining import concat
 from kusari.functions.rnn.layer import split_rows
@@ -73,6 +74,8 @@ class Packing:
         # Ties decide which sequence gets which dropout mask. NumPy sorts this type without vector
         # instructions, so they fall as in Chainer, on every CPU.
         order = np.argsort(-lengths.astype(np.longdouble))
+        if thread_hooks.recorder:  # a graph must not shuffle ties in a way that follows their count
+            order = np.argsort(-lengths, kind="stable")
         steps = np.arange(max(lengths.max(), 1))[:, None]
         reached = steps < lengths[order]
         self.sizes = tuple(reached.sum(1).tolist())

@@ -1,0 +1,60 @@
+"""Other data and other sizes to try a model on."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from kusari.backend import get_device_from_array
+from kusari.graph.replay import to_host
+from kusari.utils.array import Array, Shape
+
+Style = Literal["high", "low", "shuffled", "repeated"]
+Axes = tuple[int | None, ...]
+
+
+def other_data(example: Array, shape: Shape, style: Style, rng: Any) -> Array:
+    """Return an array of `shape` that is like `example`.
+
+    ``repeated`` keeps its structure, and ``shuffled`` the range of its values. ``high`` and ``low``
+    leave that range, to reach the other side of a model's conditions and the usual padding ids.
+    """
+    x = to_host(example)
+    if not x.size:
+        y = np.zeros(shape)
+    elif style == "repeated":
+        y = x[np.ix_(*(np.arange(new) % old for new, old in zip(shape, x.shape, strict=True)))]
+        y = y * rng.uniform(0.95, 1) if x.dtype.kind == "f" else y
+    elif x.dtype.kind == "b":
+        y = rng.random(shape) < 0.7
+    else:
+        y = x.ravel()[rng.integers(0, x.size, shape)]
+        if x.dtype.kind == "f":
+            y = y * rng.uniform(0.7, 1, shape) if x.any() else rng.uniform(-1, 1, shape)
+            y = {"high": 4 * abs(y) + 0.5, "low": -0.1 * abs(y)}.get(style, y)
+        elif style != "shuffled":
+            small = rng.integers(0, max(2, min(x.max(), 3)), shape)
+            y = np.where(
+                rng.random(shape) < 0.5, y, small - (style == "low" and x.dtype.kind == "i")
+            )
+    return get_device_from_array(example).send(np.asarray(y).astype(x.dtype))
+
+
+def candidate_axes(shapes: Sequence[Shape]) -> Iterator[Axes]:
+    """Yield ways to give each input a batch axis or none: earlier axes and more inputs first."""
+    by_axis = itertools.chain.from_iterable(itertools.zip_longest(*shapes))
+    for length in dict.fromkeys(filter(None, by_axis)):
+        options = [[*(i for i, n in enumerate(shape) if n == length), None] for shape in shapes]
+        choices = itertools.islice(itertools.product(*options), 4096)
+        for axes in sorted(choices, key=lambda axes: axes.count(None))[:32]:
+            if axes.count(None) < len(axes):
+                yield axes
+
+
+def ladders(length: int, is_batch: bool) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
+    """Return three lengths to try for a free axis, and three for a model that refuses those."""
+    n = max(length, 2)
+    return (2, 3, 5) if is_batch else (n, 2 * n + 1, n + n // 2 + 1), (n, 2 * n, 3 * n)
