@@ -129,6 +129,13 @@ class _Pass:
                     queued.add(id(creator))
                     heappush(queue, (-creator.rank, len(queued), creator))
 
+        for node in grads:
+            if node.creator_node is not None:
+                raise RuntimeError(
+                    f"A gradient stopped at {node.creator_node.label}, because that node was "
+                    "applied more than once. Make a new instance for each application."
+                )
+
     def call_backward(
         self, function: FunctionNode, needs: tuple[int, ...], gys: list[Any]
     ) -> dict[int, Any]:

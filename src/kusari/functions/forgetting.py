@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
@@ -48,6 +49,12 @@ def _settings(values: dict[str, Any]) -> Iterator[None]:
         yield
 
 
+def _fingerprint(outputs: Sequence[Variable]) -> list[float]:
+    """Sum each result's magnitudes; not on a GPU, where runs differ and reading would stall."""
+    arrays = (y.array for y in outputs if isinstance(y.array, np.ndarray))
+    return [float(abs(array).sum(dtype=np.float64)) for array in arrays]
+
+
 class Forget(FunctionNode):
     """Inputs: the arguments of `func`, and then `anchors` more that it does not get."""
 
@@ -78,7 +85,9 @@ class Forget(FunctionNode):
         self._state = np.random.get_state()
         self._settings = {**vars(global_config), **vars(config)}
         with no_backprop_mode():
-            return tuple(y.array for y in self._run(list(map(Variable, inputs))))
+            outputs = self._run(list(map(Variable, inputs)))
+        self._fingerprint = _fingerprint(outputs)
+        return tuple(y.array for y in outputs)
 
     def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Grads:
         if config.enable_backprop:
@@ -87,6 +96,14 @@ class Forget(FunctionNode):
         settings = {**self._settings, "enable_backprop": True, "in_recomputing": True}
         with _settings(settings), _numpy_stream_at(self._state):
             outputs = self._run(xs)
+        if not np.allclose(_fingerprint(outputs), self._fingerprint, 1e-6, 0, equal_nan=True):
+            warnings.warn(
+                "The function given to forget gave another result when it was run again, so its "
+                "gradient is not that of the first result. It depends on something that changed "
+                "in between, such as weights or a link's state: call it without forget.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         seeds = [(y, gy) for y, gy in zip(outputs, grad_outputs, strict=True) if gy is not None]
         backward_from(seeds, False, False, self._loss_scale)
         return [x.grad_var for x in xs]
@@ -98,7 +115,8 @@ def forget(func: Callable[..., Any], *xs: Operand) -> Any:
     The second call sees the same settings and random numbers, with ``config.in_recomputing``
     set so that running statistics are not updated twice. Links that `func` uses get their
     gradients from `backward`, but `grad` cannot be asked for them. `func` must not depend on
-    other state that changes in between, such as that of a stateful recurrent link.
+    other state that changes in between, such as that of a stateful recurrent link; on the CPU,
+    a second result that differs gives a warning.
 
     >>> x = Variable(np.array(3.0))
     >>> forget(lambda h: h * h * h, x).backward()

@@ -11,6 +11,7 @@ from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.checks import check_choice, check_floats
+from kusari.functions.linear_map import LinearMapGrad
 from kusari.functions.sliding import (
     Planar,
     check_fits,
@@ -36,17 +37,10 @@ __all__ = [
 ]
 
 
-class _Linear(Op):
-    """A linear kernel, paired with its adjoint: each is the other's derivative."""
-
-    def __init__(self, kernel: Any, adjoint: Any, *constants: Any) -> None:
-        self.kernel, self.adjoint, self.constants = kernel, adjoint, constants
-
-    def forward(self, inputs: Arrays) -> Arrays:
-        return (self.kernel(*inputs, *self.constants),)
-
-    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
-        return (_Linear(self.adjoint, self.kernel, *self.constants).on(gy),)
+def _through(gy: Any, label: str, kernel: Any, adjoint: Any, *constants: Any) -> Sequence[Any]:
+    """Return the gradients of a pooling node, from the linear kernel that gives them."""
+    maps = (lambda g: kernel(g, *constants)), (lambda g: adjoint(g, *constants))
+    return (LinearMapGrad(*maps, f"{label}Grad").on(gy),)
 
 
 class PoolingND(Op):
@@ -96,7 +90,8 @@ class MaxPoolingND(PoolingND):
         return (y,)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
-        return (_Linear(kernels.add_to_taps, kernels.read_taps, self.indexes, self.windows).on(gy),)
+        kernel_pair = kernels.add_to_taps, kernels.read_taps
+        return _through(gy, self.label, *kernel_pair, self.indexes, self.windows)
 
 
 class _Averaging(PoolingND):
@@ -116,7 +111,7 @@ class _Averaging(PoolingND):
         if self.pad_value is None:
             gy = gy / self._share_inside
         kernel_pair = kernels.sum_pool_transposed, kernels.sum_pool
-        return (_Linear(*kernel_pair, self.windows, 1 / self.windows.taps).on(gy),)
+        return _through(gy, self.label, *kernel_pair, self.windows, 1 / self.windows.taps)
 
 
 class AveragePooling2D(Pooling2D, _Averaging):
