@@ -7,7 +7,7 @@ BUILD_TOOLS := scikit-build-core nanobind numpy cmake ninja
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
 	-Cbuild-dir=build/$(2)
 
-.PHONY: demo test lint sanitize bench clean
+.PHONY: demo test lint sanitize bench conformance conformance-libraries clean
 
 demo: .venv/demo.stamp
 	$(BIN)/kusari demo
@@ -32,6 +32,14 @@ sanitize: .venv-sanitize/ready
 bench: .venv/test.stamp .venv-torch/ready
 	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)
 
+# Chainer 7.8.1 needs Python 3.11; CHAINER_PYTHON names one that is not on PATH.
+conformance: .venv/test.stamp .venv-chainer/ready
+	$(BIN)/python -m conformance.compare .venv-chainer/bin/python $(ARGS)
+
+conformance-libraries: .venv-chainer/libraries .venv-libraries/libraries
+	.venv-libraries/bin/pip install -q '.[compat]'
+	conformance/check-libraries.sh .venv-chainer .venv-libraries
+
 clean:
 	rm -rf build .venv .venv-*
 
@@ -48,4 +56,17 @@ clean:
 .venv-torch/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q torch==2.13.0 numpy
+	touch $@
+
+.venv-chainer/ready:
+	conformance/install-chainer.sh $(@D)
+	touch $@
+
+.venv-libraries/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q numpy
+	touch $@
+
+.venv-chainer/libraries .venv-libraries/libraries: %/libraries: %/ready
+	conformance/install-libraries.sh $(@D)
 	touch $@

@@ -115,6 +115,12 @@ def test_arrays_of_one_element_convert_to_numbers_as_in_numpy_1():
         float(target)
 
 
+@pytest.mark.parametrize("stack", [np.stack, np.hstack, np.vstack, np.dstack, np.column_stack])
+def test_generators_stack_as_in_numpy_1(stack):
+    rows = [np.arange(2), np.arange(2, 4)]
+    assert np.array_equal(stack(row for row in rows), stack(rows))
+
+
 def test_chainerx_and_ideep_report_themselves_unavailable():
     import chainerx
 

@@ -37,6 +37,15 @@ def removed_names(np):
     )
 
 
+def allow_stacking_generators():
+    """Drop the check that refuses them. Wrappers would change the identity of ``np.stack``."""
+    for name in "numpy._core.shape_base", "numpy.lib._shape_base_impl":
+        if name in sys.modules:
+            sys.modules[name]._arrays_for_stack_dispatcher = lambda arrays: (
+                tuple(arrays) if hasattr(arrays, "__getitem__") else ()
+            )
+
+
 def _set_method(cls, name, function):
     """Assign on a built-in class, which `setattr` refuses."""
     (members,) = gc.get_referents(cls.__dict__)

@@ -11,6 +11,7 @@ def _numpy(np):
     import _kusari_old_numpy
 
     _kusari_old_numpy.restore_array_methods(np)
+    _kusari_old_numpy.allow_stacking_generators()
     return _kusari_old_numpy.removed_names(np)
 
 
