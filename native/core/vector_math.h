@@ -78,6 +78,13 @@ KUSARI_INLINE Vec log1p_of_fraction(Vec x) {
   return series * s;
 }
 
+// log(x) for finite x from 1 on.
+KUSARI_INLINE Vec log_of_large(Vec x) {
+  const Vec power = __builtin_convertvector((IntVec(x) >> 23) - 127, Vec);
+  const Vec mantissa = Vec((IntVec(x) & 0x007fffff) | 0x3f800000);
+  return x == x ? power * 0.693147181f + log1p_of_fraction(mantissa - 1.0f) : x;
+}
+
 KUSARI_INLINE Vec sigmoid(Vec x) {
   const Vec small = exp(-abs(x));
   return (x < 0 ? small : splat(1)) / (small + 1.0f);

@@ -33,6 +33,17 @@ Tensor leaky_relu_grad(const Tensor& x, const Tensor& gy, double slope) {
 }
 KERNEL(leaky_relu_grad);
 
+Tensor prelu_grad(const Tensor& x, const Tensor& gy, const Tensor& slopes) {
+  return map(kCheap, [](Vec x, Vec gy, Vec a) { return x < 0 ? gy * a : gy; }, x, gy, slopes);
+}
+KERNEL(prelu_grad);
+
+Tensor absolute_grad(const Tensor& x, const Tensor& gy) {
+  const auto f = [](Vec x, Vec gy) { return gy * (x > 0 ? splat(1) : x < 0 ? splat(-1) : x); };
+  return map(kCheap, f, x, gy);
+}
+KERNEL(absolute_grad);
+
 Tensor elu(const Tensor& x, double alpha) {
   const auto f = [c = float(alpha)](Vec x) {
     return x > 0 ? x : c * expm1_of_negative(at_most(x, 0.0f));

@@ -98,11 +98,45 @@ std::vector<int32_t> checked_labels(const Integers& labels, const Tensor& x) {
   return result;
 }
 
+// Rows of a few classes would leave most lanes idle, so kLanes of them go into the lanes instead.
+constexpr Index kFewClasses = kLanes / 2;
+
+struct ShortRows {
+  Vec columns[kLanes];  // each class's score, less the row's highest
+  IntVec labels;
+  Vec sum{};  // of their exponentials
+
+  KUSARI_INLINE ShortRows(const float* x, const int32_t* all_labels, Index first, Part rows,
+                          Index n) {
+    load_transposed(columns, x + first * n, n, rows.count, Part{int(n)});
+    labels = IntVec(load(reinterpret_cast<const float*>(all_labels) + first, rows));
+    Vec top = columns[0];
+    for (Index j = 1; j < n; ++j) top = at_least(top, columns[j]);
+    for (Index j = 0; j < n; ++j) sum += exp(columns[j] -= top);
+  }
+};
+
+template <class F>
+void each_square(const Tensor& x, F f) {
+  parallel_for(x.shape[0], 8 + 2 * x.shape[1], kLanes, [&](Range rows) {
+    for (Index i = rows.begin; i < rows.end; i += kLanes) f(i, first_lanes(rows.end - i));
+  });
+}
+
 Tensor cross_entropy(const Tensor& input, const Integers& given) {
   const Tensor x = contiguous_matrix(input);
   const auto labels = checked_labels(given, x);
   const Index n = x.shape[1];
   Tensor losses = empty({x.shape[0]});
+  if (n <= kFewClasses) {
+    each_square(x, [&](Index first, Part part) {
+      const ShortRows rows(x.data, labels.data(), first, part, n);
+      Vec loss = log_of_large(rows.sum);
+      for (int j = 0; j < n; ++j) loss = rows.labels == j ? loss - rows.columns[j] : loss;
+      store(losses.data + first, rows.labels < 0 ? Vec{} : loss, part);
+    });
+    return losses;
+  }
   each_row(x, [&](Index i) {
     const float* row = x.data + i * n;
     losses.data[i] = 0;
@@ -117,6 +151,21 @@ KERNEL(cross_entropy);
 Tensor cross_entropy_grad(const Tensor& input, const Integers& given, const Tensor& grad) {
   const Tensor x = contiguous_matrix(input), gy = contiguous(grad, {x.shape[0]});
   const auto labels = checked_labels(given, x);
+  if (const Index n = x.shape[1]; n <= kFewClasses) {
+    Tensor gx = empty(x.shape);
+    each_square(x, [&](Index first, Part part) {
+      ShortRows rows(x.data, labels.data(), first, part, n);
+      const Vec weight = load(gy.data + first, part);
+      for (int j = 0; j < n; ++j) {
+        const Vec excess = exp(rows.columns[j]) / rows.sum - (rows.labels == j ? splat(1) : Vec{});
+        rows.columns[j] = rows.labels < 0 ? Vec{} : excess * weight;
+      }
+      transpose(rows.columns);
+      for (int i = 0; i < part.count; ++i)
+        store(gx.data + (first + i) * n, rows.columns[i], Part{int(n)});
+    });
+    return gx;
+  }
   return map_rows(x, [&](Index at, float* gx, Index n) {
     const Index i = at / n;
     if (labels[i] < 0) return std::fill(gx, gx + n, 0.0f);

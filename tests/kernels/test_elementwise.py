@@ -9,7 +9,7 @@ UNARY = {
 BINARY = {
     "add": (), "subtract": (), "multiply": (), "divide": (), "relu_grad": (),
     "clip_grad": (0.0, 0.5), "leaky_relu_grad": (0.2,), "elu_grad": (0.7,), "sigmoid_grad": (),
-    "tanh_grad": (),
+    "tanh_grad": (), "absolute_grad": (),
 }  # fmt: skip
 
 
@@ -43,6 +43,10 @@ def test_small_results_keep_their_digits(build, name, constants, exact):
     x = np.geomspace(1e-30, 80, 20001).astype(np.float32)
     x = np.concatenate([x, -x])
     np.testing.assert_allclose(getattr(build, name)(x, *constants), exact(x.astype(float)), 6e-7)
+
+
+def test_three_operands(agree, draw):
+    agree("prelu_grad", draw(2, 19, 5), draw(2, 19, 5), draw(19, 1))
 
 
 def test_result_keeps_the_memory_order(build, draw):

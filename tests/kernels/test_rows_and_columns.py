@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-MATRICES = pytest.mark.parametrize("m, n", [(1, 1), (7, 3), (5, 16), (301, 37), (131, 1100)])
+MATRICES = pytest.mark.parametrize(
+    "m, n", [(1, 1), (7, 3), (90, 2), (5, 16), (301, 37), (131, 1100)]
+)
 
 
 @MATRICES
@@ -21,6 +23,14 @@ def test_variance_is_exact_beside_a_large_mean(build, draw):
 def test_layer_norm(agree, draw, m, n):
     agree("layer_norm", draw(m, n), draw(n), draw(n), 1e-5)
     agree("layer_norm_grad", draw(m, n), draw(m, n), draw(n), 1e-5, tolerance=1e-5)
+
+
+@MATRICES
+def test_group_norm(agree, draw, m, n):
+    for batch, groups in (1, 1), (4, 3):
+        x, gy, gamma = draw(batch, m, groups * n), draw(batch, m, groups * n), draw(groups * n)
+        agree("group_norm", x, gamma, draw(groups * n), groups, 0.1)
+        agree("group_norm_grad", x, gy, gamma, groups, 0.1, tolerance=1e-5)
 
 
 @MATRICES

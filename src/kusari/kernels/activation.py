@@ -36,6 +36,17 @@ def leaky_relu_grad(x: Array, gy: Array, slope: float) -> Array:
 
 
 @accelerated
+def prelu_grad(x: Array, gy: Array, slopes: Array) -> Array:
+    """Scale `gy` by `slopes` where `x` is negative; with ``gy = x`` this is the function."""
+    return get_array_module(x).where(x < 0, gy * slopes, gy)
+
+
+@accelerated
+def absolute_grad(x: Array, gy: Array) -> Array:
+    return gy * get_array_module(x).sign(x)
+
+
+@accelerated
 def elu(x: Array, alpha: float) -> Array:
     xp = get_array_module(x)
     return xp.where(x > 0, x, alpha * xp.expm1(xp.minimum(x, 0)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math import extrema
 from kusari.functions.math.arithmetic import times
-from kusari.kernels.selection import choose
+from kusari.kernels import activation
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
 
@@ -49,10 +50,15 @@ class PReLUFunction(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)
         x, W = inputs
-        return (choose(x < 0, times(x, _per_channel(W, x)), x),)
+        return (activation.prelu_grad(x, x, _per_channel(W, x)),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, W: Any) -> Grads:
-        negative, slopes = as_array(x) < 0, _per_channel(W, x)
+        slopes = _per_channel(W, x)
+        if not isinstance(gy, Variable):
+            below_zero = activation.clip_grad(x, times(gy, x), -math.inf, 0.0)
+            gW = SumTo(slopes.shape).on(below_zero).reshape(W.shape)
+            return activation.prelu_grad(x, gy, slopes), gW
+        negative = as_array(x) < 0
         gx = gW = None
         if 0 in needs:
             gx = Where(negative).on(times(gy, slopes), gy)

@@ -19,12 +19,14 @@ from kusari.functions.checks import check_floats
 from kusari.functions.composition import Grads, along, widened
 from kusari.functions.math import extrema, sums
 from kusari.functions.precision import cast_like
+from kusari.kernels import layout
 from kusari.utils.array import Array
 
 __all__ = ["pad"]
 
 
 _STATISTICS = ("maximum", "mean", "median", "minimum")
+_COPYING = ("edge", "reflect", "symmetric", "wrap")
 
 
 def _pairs(value: Any, ndim: int) -> list[Any]:
@@ -51,7 +53,28 @@ class Pad(Op):
         self.pad_bw = _pairs(self.pad_width, x.ndim)
         if not x.ndim:
             return (x,)
+        value = self.keywords.get("constant_values", 0)
+        plain = np.isscalar(value) and self.keywords.keys() <= {"constant_values"}
+        if x.size and np.min(self.pad_bw) >= 0 and np.asarray(self.pad_bw).dtype.kind == "i":
+            if self.mode == "constant" and plain:
+                return (self._padded(x, value),)
+            if self.mode in _COPYING and not self.keywords:
+                return (self._padded(x, None),)
         return (get_array_module(x).pad(x, self.pad_bw, self.mode, **self.keywords),)
+
+    def _padded(self, x: Array, value: float | None) -> Array:
+        """Unlike NumPy's pad, keep the order of the axes in memory, such as channels-last."""
+        spans = list(zip(self.pad_bw, x.shape, strict=True))
+        y = layout.empty_like(x, tuple(n + sum(width) for width, n in spans))
+        layout.assign(y[tuple(slice(start, start + n) for (start, _), n in spans)], x)
+        for axis, (width, n) in enumerate(spans):
+            for border in (slice(width[0]), slice(width[0] + n, None)) if any(width) else ():
+                if value is None:
+                    sources = width[0] + np.pad(np.arange(n), width, self.mode)[border]
+                    y[along(axis, border)] = y[along(axis, sources)]
+                else:
+                    y[along(axis, border)] = value
+        return y
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         if callable(self.mode):
@@ -76,7 +99,9 @@ class _Fold(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         (gy,) = inputs
         stop = self.start + self.length
-        gx = gy[along(self.axis, slice(self.start, stop))].copy(order="K")
+        inside = gy[along(self.axis, slice(self.start, stop))]
+        gx = layout.empty_like(inside, inside.shape)
+        layout.assign(gx, inside)
         for i in itertools.chain(range(self.start), range(stop, len(self.sources))):
             gx[along(self.axis, int(self.sources[i]))] += gy[along(self.axis, i)]
         return (gx,)

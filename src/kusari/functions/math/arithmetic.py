@@ -14,7 +14,7 @@ from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.checks import check_floats
 from kusari.functions.elementwise import Elementwise
-from kusari.kernels import elementwise
+from kusari.kernels import activation, elementwise
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
 
@@ -99,7 +99,9 @@ class Div(Broadcasting):
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
         ga = Div().on(gy, b)
-        return self.unbroadcast(ga if 0 in needs else None, -ga * (a / b) if 1 in needs else None)
+        return self.unbroadcast(
+            ga if 0 in needs else None, Neg().on(times(ga, Div().on(a, b))) if 1 in needs else None
+        )
 
 
 class _LogOrZero(Elementwise):
@@ -203,10 +205,13 @@ class PowVarConst(_WithConstant):
     retains = "x"
 
     def kernel(self, x: Array) -> Array:
-        return x**self.value
+        return elementwise.multiply(x, x) if self.value == 2 else x**self.value
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy * 0 if self.value == 0 else gy * self.value * x ** (self.value - 1),)
+        if self.value == 0:
+            return (gy * 0,)
+        lowered = x if self.value == 2 else x ** (self.value - 1)
+        return (MulConstant(self.value).on(times(gy, lowered)),)
 
 
 class PowConstVar(_WithConstant):
@@ -236,8 +241,9 @@ class Absolute(Elementwise):
     retains = "x"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        array = x.array if isinstance(x, Variable) else x
-        return (gy * get_array_module(array).sign(array),)
+        if isinstance(x, Variable):
+            return (gy * x.xp.sign(x.array),)
+        return (activation.absolute_grad(x, gy),)
 
 
 def absolute(self: Operand) -> Variable:

@@ -12,7 +12,7 @@ from kusari.autograd import Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads, widened
-from kusari.functions.math.arithmetic import Div, times
+from kusari.functions.math.arithmetic import Add, Div, times
 from kusari.functions.math.sums import Reduction, Sum
 from kusari.functions.math.ufuncs import Ufunc
 from kusari.functions.precision import cast_like
@@ -61,7 +61,7 @@ class Sqrt(Ufunc):
     retains = "y"
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
-        return (gy / (2 * y),)
+        return (Div().on(gy, Add().on(y, y)),)
 
 
 class Rsqrt(Ufunc):

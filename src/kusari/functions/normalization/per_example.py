@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from kusari.autograd import Op, Operand, Variable, as_variable
 from kusari.autograd.function_node import Arrays
-from kusari.functions.array.broadcasting import broadcast_to
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
 from kusari.functions.lengths import root_or_zero
 from kusari.functions.linear_map import LinearMap
+from kusari.functions.math.arithmetic import times
 from kusari.functions.math.sums import Sum, mean
+from kusari.functions.normalization.batch import standardized_vjp
 from kusari.functions.precision import cast_like
 from kusari.functions.widening import widened
+from kusari.kernels.layout import as_matrix
+from kusari.kernels.normalization import group_norm, group_norm_grad
 from kusari.utils.array import Array
 
 __all__ = ["group_normalization", "local_response_normalization", "normalize", "rms_normalization"]
@@ -29,7 +33,7 @@ class NormalizeL2(Op):
         check_axis(x, *(self.axis or ()))
 
     def _dot(self, a: Any, b: Any) -> Any:
-        return Sum(self.axis, keepdims=True).on(a * b)
+        return Sum(self.axis, keepdims=True).on(times(a, b))
 
     @widened
     def forward(self, inputs: Arrays) -> Arrays:
@@ -86,6 +90,51 @@ class LocalResponseNormalization(Op):
         return (direct - x * through_energy * (2 * self.alpha * self.beta),)
 
 
+class GroupNormalization(Op):
+    """Inputs: x, gamma, beta."""
+
+    fresh_grads = True
+
+    def __init__(self, groups: int, eps: float = 1e-5) -> None:
+        self.groups, self.eps = operator.index(groups), float(eps)
+
+    def check(self, x: Array, gamma: Array, beta: Array) -> None:
+        check_floats(x)
+        check_axis(x, 1)
+        check_floats(gamma, beta)
+        if self.groups < 1 or x.shape[1] % self.groups:
+            raise ValueError(
+                f"x {x.shape} has {x.shape[1]} channels, which make no {self.groups} groups."
+            )
+        check_shape("gamma", gamma, x.shape[1:2])
+        check_shape("beta", beta, x.shape[1:2])
+
+    def _stacked(self, x: Array) -> Array:
+        return as_matrix(x.shape, (1,))(x).reshape(len(x), math.prod(x.shape[2:]), x.shape[1])
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1)
+        x, gamma, beta = (cast_like(array, inputs[0]) for array in inputs)
+        y = group_norm(self._stacked(x), gamma, beta, self.groups, self.eps)
+        return (as_matrix(x.shape, (1,)).restore(y),)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any, gamma: Any) -> Sequence[Any]:
+        if isinstance(gy, Variable):
+            gx, *others = self._recorded_vjp(gy, x, cast_like(gamma, x))
+        else:
+            operands = self._stacked(x), self._stacked(gy), cast_like(gamma, x)
+            gx, *others = group_norm_grad(*operands, self.groups, self.eps)
+            gx = as_matrix(x.shape, (1,)).restore(gx)
+        return gx, *(cast_like(g, gamma) for g in others)
+
+    @widened
+    def _recorded_vjp(self, gy: Any, x: Any, gamma: Any) -> tuple[Any, ...]:
+        split = len(x), self.groups, x.shape[1] // self.groups, math.prod(x.shape[2:])
+        operands = x.reshape(split), gy.reshape(split), gamma.reshape(*split[1:3], 1)
+        gx, unsummed = standardized_vjp(*operands, (2, 3), self.eps)
+        return gx.reshape(x.shape), *(Sum((0, 3)).on(g).reshape(gamma.shape) for g in unsummed)
+
+
 def normalize(x: Operand, eps: float = 1e-5, axis: Any = 1) -> Variable:
     """Return ``x / (norm + eps)``, with the Euclidean norm along `axis`: an integer or a tuple.
 
@@ -122,7 +171,6 @@ def rms_normalization(x: Operand, gamma: Operand | None = None, eps: float = 1e-
     return y * cast_like(gamma, x)
 
 
-@widened
 def group_normalization(
     x: Operand, groups: int, gamma: Operand, beta: Operand, eps: float = 1e-5
 ) -> Variable:
@@ -132,21 +180,4 @@ def group_normalization(
         x: ``(batch, channels, ...)``.
         gamma, beta: ``(channels,)``.
     """
-    check_floats(x)
-    check_axis(x, 1)
-    check_floats(gamma, beta)
-    batch, channels, *spatial = x.shape
-    if operator.index(groups) < 1 or channels % groups:
-        raise ValueError(f"x {x.shape} has {channels} channels, which make no {groups} groups.")
-    check_shape("gamma", gamma, (channels,))
-    check_shape("beta", beta, (channels,))
-    per_channel = (channels,) + (1,) * len(spatial)
-    gamma, beta = (cast_like(p, x).reshape(per_channel) for p in (gamma, beta))
-
-    def group_mean(values: Operand) -> Variable:
-        # One entry per channel, not per group, keeps the inner loops over `x` long.
-        split = mean(values, tuple(range(2, x.ndim))).reshape(batch, groups, channels // groups)
-        return broadcast_to(mean(split, 2, keepdims=True), split.shape).reshape(batch, *per_channel)
-
-    centred = x - group_mean(x)
-    return centred * ((group_mean(centred * centred) + eps) ** -0.5 * gamma) + beta
+    return GroupNormalization(groups, eps).apply((x, gamma, beta))[0]

@@ -1,0 +1,82 @@
+// See kusari/kernels/normalization.py.
+#include "core/kernel.h"
+#include "kernels/columns.h"
+
+namespace kusari {
+namespace {
+
+// A row as it is after standardization.
+struct UnitRow {
+  const float* x;
+  float mean, inverse_std;
+
+  KUSARI_INLINE UnitRow(const float* x, Index n, double eps) : x(x) {
+    mean = sum_of(n, [&](Index j, auto lanes) { return load(x + j, lanes); }) / n;
+    const double squares = sum_of(n, [&](Index j, auto lanes) {
+      const Vec d = load(x + j, lanes) - mean;
+      return d * d;
+    });
+    inverse_std = 1 / std::sqrt(squares / n + eps);
+  }
+
+  template <class Lanes>
+  KUSARI_INLINE Vec at(Index j, Lanes lanes) const {
+    return (load(x + j, lanes) - mean) * inverse_std;
+  }
+};
+
+Tensor layer_norm(const Tensor& input, const Tensor& gamma, const Tensor& beta, double eps) {
+  const Tensor x = contiguous_matrix(input), a = per_column(gamma, x), b = per_column(beta, x);
+  const Index n = x.shape[1];
+  Tensor y = empty(x.shape);
+  parallel_for(x.shape[0], 100 + 0.5 * n, 1, [&](Range rows) {
+    const float *scale = a.data, *offset = b.data;
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      const UnitRow unit(x.data + i * n, n, eps);
+      each_vector(n, [&, out = y.data + i * n](Index j, auto lanes) {
+        store(out + j, unit.at(j, lanes) * load(scale + j, lanes) + load(offset + j, lanes), lanes);
+      });
+    }
+  });
+  return y;
+}
+KERNEL(layer_norm);
+
+std::tuple<Tensor, Tensor, Tensor> layer_norm_grad(const Tensor& input, const Tensor& grad,
+                                                   const Tensor& gamma, double eps) {
+  const Tensor x = contiguous_matrix(input), gy = contiguous(grad, x.shape);
+  const Tensor scales = per_column(gamma, x);
+  const Index n = x.shape[1];
+  Tensor gx = empty(x.shape);
+  const auto totals = parallel_sums(x.shape[0], 200 + n, 2 * n, [&](Range part, double* total) {
+    const float *scale = scales.data, *g = gy.data;
+    std::vector<UnitRow> units;
+    for (Index first = part.begin; first < part.end; first += kRowsPerSum) {
+      const Range rows = part.from(first, kRowsPerSum);
+      units.clear();
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        const UnitRow unit = units.emplace_back(x.data + i * n, n, eps);
+        const auto scaled = [&](Index j, auto lanes) {
+          return load(g + i * n + j, lanes) * load(scale + j, lanes);
+        };
+        const float mean = sum_of(n, scaled) / n;
+        const float slope =
+            sum_of(n, [&](Index j, auto lanes) { return scaled(j, lanes) * unit.at(j, lanes); }) /
+            n;
+        each_vector(n, [&, out = gx.data + i * n](Index j, auto lanes) {
+          const Vec centred = scaled(j, lanes) - mean - unit.at(j, lanes) * slope;
+          store(out + j, centred * unit.inverse_std, lanes);
+        });
+      }
+      add_column_sums<2>(rows, n, total, [&](Index i, Index j, auto lanes) {
+        const Vec slope = load(g + i * n + j, lanes);
+        return Pair{slope * units[i - first].at(j, lanes), slope};
+      });
+    }
+  });
+  return {gx, rounded(&totals[0], n), rounded(&totals[n], n)};
+}
+KERNEL(layer_norm_grad);
+
+}  // namespace
+}  // namespace kusari
