@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Any, NoReturn, Self
 
 from kusari.backend import Device, get_device
-from kusari.backend.arrays import require_cupy
-from kusari.backend.devices import CPU
+from kusari.backend.devices import CPU, cupy_device
 from kusari.utils.array import Array
 
 __all__ = ["DeviceResident", "DeviceResidentsVisitor"]
@@ -82,7 +81,7 @@ class DeviceResident:
 
     def to_gpu(self, device: Any = None) -> Self:
         """Move everything to a GPU, by default the current one, and return self."""
-        gpu = get_device(require_cupy().cuda.Device() if device is None else device)
+        gpu = get_device(cupy_device() if device is None else device)
         return self._move(gpu, "to_gpu")
 
     def to_intel64(self) -> Self:

@@ -146,6 +146,14 @@ class GradientClipping:
             unscale(param)
             with (device := param.device).create_context():
                 totals[device] = totals.get(device, 0) + _squared_norm(param.grad)
+        if len(totals) == 1 and device.xp is not np:  # nothing waits for the norm
+            with device.create_context():
+                length = totals[device] ** 0.5
+                factor = device.xp.where(length > self.threshold, self.threshold / length, 1)
+                for param in params:
+                    grad = param.grad
+                    grad *= factor
+            return
         norm = math.sqrt(sum(map(float, totals.values())))
         if norm > self.threshold:
             for param in params:

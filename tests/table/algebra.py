@@ -46,7 +46,7 @@ def _sparse_row(batch, sparse_first, transa, transb):
 
     def call(F, data, dense):
         utils = importlib.import_module(F.__name__.replace("functions", "utils"))
-        sparse = utils.CooMatrix(data.array, row, col, (3, 2))
+        sparse = utils.CooMatrix(data.array, *map(data.xp.asarray, (row, col)), (3, 2))
         sparse.data = data
         return F.sparse_matmul(*(sparse, dense)[:: 1 if sparse_first else -1], transa, transb)
 

@@ -140,7 +140,7 @@ def _gaussians(loc, factor):
 
 
 def _mvn(D, loc, factor):
-    return D.MultivariateNormal(loc, scale_tril=factor * np.tri(3, dtype=factor.dtype))
+    return D.MultivariateNormal(loc, scale_tril=factor * factor.xp.tri(3, dtype=factor.dtype))
 
 
 def _gaussian_kl(p, q):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kusari.backend import get_array_module, get_device_from_array, is_array
+from kusari.backend.arrays import is_gpu_array
 from kusari.utils.array import Array
 from kusari.utils.location import running_layer
 from kusari.utils.type_check import InvalidType
@@ -24,7 +25,7 @@ def _in_layer() -> str:
 
 
 def check_inputs(node: FunctionNode, arrays: Sequence[Any]) -> None:
-    """Refuse inputs that are no arrays, or that are on both the host and a GPU."""
+    """Refuse inputs that are no arrays, or that are on different devices."""
     for position, array in enumerate(arrays):
         if array is None:
             if node._accepts_none:
@@ -39,12 +40,20 @@ def check_inputs(node: FunctionNode, arrays: Sequence[Any]) -> None:
                 f"an array. Convert it with numpy.asarray(value, dtype).{_in_layer()}"
             )
     present = [array for array in arrays if array is not None]
-    if len({isinstance(array, np.ndarray) for array in present}) > 1:
+    if len({array.device.id if is_gpu_array(array) else -1 for array in present}) > 1:
         devices = ", ".join(str(get_device_from_array(array)) for array in present)
         raise TypeError(
             f"The inputs of {node.label} are on different devices: {devices}. "
             f"Send the model and the batch to the same one with to_device.{_in_layer()}"
         )
+
+
+def c_ordered(array: Array) -> Array:
+    """Return a GPU array C-contiguous, since users' kernels read it through a raw pointer."""
+    if not is_gpu_array(array) or array.flags.c_contiguous:
+        return array
+    with array.device:
+        return array.copy()
 
 
 def explain(error: InvalidType, node: FunctionNode, arrays: Sequence[Array]) -> None:

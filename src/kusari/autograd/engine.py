@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 from heapq import heappop, heappush
 from typing import Any
 
@@ -16,6 +18,8 @@ from kusari.autograd.op import Op
 from kusari.autograd.variable import NEVER_CLEARED, Variable, as_array, as_variable
 from kusari.autograd.variable_node import VariableNode
 from kusari.backend import get_device_from_array, is_array
+from kusari.backend.arrays import is_gpu_array
+from kusari.backend.pending import backward_pass
 from kusari.configuration import config, using_config
 from kusari.kernels import elementwise, layout
 from kusari.utils import force_array
@@ -38,6 +42,22 @@ class _Pass:
         # Set by `grad`: the nodes on a path from its inputs, and the inputs' gradients.
         self.relevant: set[VariableNode] | None = None
         self.wanted: dict[VariableNode, Any] = {}
+        self.with_gpus = "cupy" in sys.modules
+        self.callers_gpu: Any = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        if self.callers_gpu is not None:
+            self.callers_gpu.use()
+
+    def go_to(self, grad: Any) -> None:
+        """Make the GPU that holds `grad`, if one does, current until the pass ends."""
+        if is_gpu_array(array := as_array(grad)):
+            if self.callers_gpu is None:
+                self.callers_gpu = sys.modules["cupy"].cuda.Device()
+            array.device.use()
 
     def seed(self, node: VariableNode, grad: Any) -> None:
         if grad is not None:
@@ -49,6 +69,8 @@ class _Pass:
 
     def add(self, node: VariableNode, grad: Any, fresh: bool) -> None:
         total = self.grads.get(node)
+        if self.with_gpus:
+            self.go_to(grad)
         if total is None:
             self.grads[node] = grad
             if fresh:
@@ -67,8 +89,12 @@ class _Pass:
 
     def run(self) -> None:
         """Leave in `grads` the gradients of the leaves."""
+        with backward_pass() if self.with_gpus else nullcontext():
+            self.visit_all()
+
+    def visit_all(self) -> None:
         grads, queue, queued = self.grads, self.queue, self.queued
-        relevant, owned = self.relevant, self.owned
+        relevant, owned, with_gpus = self.relevant, self.owned, self.with_gpus
         direct = not (self.recorded or config.debug)
         watched = self.retain_grad or bool(self.wanted)
         hooks = thread_hooks.functions
@@ -85,6 +111,8 @@ class _Pass:
                     gy = grads.pop(node, None)
                     if gy is not None:
                         arrived = True
+                        if with_gpus:
+                            self.go_to(gy)
                         if watched:
                             self.observe(node, gy)
                 gys.append(gy)
@@ -151,6 +179,11 @@ class _Pass:
         in_data = tuple(node.data for node in function.inputs) if hooks else ()
         for hook in hooks:
             hook.backward_preprocess(function, in_data, out_grad)
+        if self.with_gpus and function._is_users():
+            gys = [
+                _Copy().on(gy) if is_gpu_array(array) and not array.flags.c_contiguous else gy
+                for gy, array in zip(gys, out_grad, strict=True)
+            ]
         grad_outputs = tuple(Variable(gy) if is_array(gy) else gy for gy in gys)
         with get_device_from_array(*out_grad).create_context():
             gxs = function.backward_accumulate(needs, grad_outputs, (None,) * len(needs))
@@ -197,6 +230,8 @@ class _Pass:
 
     def private(self, node: VariableNode, grad: Any) -> Any:
         """Return `grad` in a writable, C-contiguous array that nothing else refers to."""
+        if self.with_gpus:
+            self.go_to(grad)
         if self.recorded:
             return _Copy().on(grad)
         if node in self.owned and grad.flags.c_contiguous:
@@ -226,7 +261,7 @@ def backward_from(
 ) -> None:
     """Propagate each output's gradient, and add the results to the leaves' gradients."""
     walk = _Pass(recorded, retain_grad, loss_scale)
-    with using_config("enable_backprop", recorded):
+    with using_config("enable_backprop", recorded), walk:
         for output, seed in seeds:
             if seed is None and output.size == 0:
                 seed = output._filled(0) if isinstance(output.creator_node, Op) else None
@@ -340,7 +375,7 @@ def grad(
     walk.relevant = _between(inputs, outputs)
     walk.wanted = dict.fromkeys(x.node for x in inputs)
     results = []
-    with using_config("enable_backprop", enable_double_backprop):
+    with using_config("enable_backprop", enable_double_backprop), walk:
         for y, gy in zip(outputs, grad_outputs, strict=True):
             y._check_grad(as_array(gy))
             walk.seed(y.node, y._filled(loss_scale or 1) if gy is None else gy)

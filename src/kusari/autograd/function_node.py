@@ -91,9 +91,15 @@ class FunctionNode:
 
         if not plain:
             diagnostics.check_inputs(self, arrays)
+            if self._is_users():
+                arrays = tuple(map(diagnostics.c_ordered, arrays))
         if config.type_check:
             try:
-                self._check(arrays)
+                if plain:
+                    self._check(arrays)
+                else:
+                    with get_device_from_array(*arrays).create_context():
+                        self._check(arrays)
             except type_check.InvalidType as error:
                 diagnostics.explain(error, self, arrays)
                 raise
@@ -141,6 +147,9 @@ class FunctionNode:
                     y = outputs[i]._node.data = outputs[i]._data[0]
                     kept.append(y)
         return tuple(outputs)
+
+    def _is_users(self) -> bool:
+        return not type(self._as_creator()).__module__.startswith("kusari.")
 
     def _check(self, arrays: Arrays) -> None:
         if type(self).check_type_forward is not FunctionNode.check_type_forward:

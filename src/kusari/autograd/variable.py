@@ -11,8 +11,7 @@ import numpy as np
 from kusari.autograd import printing
 from kusari.autograd.variable_node import VariableNode
 from kusari.backend import Device, copyto, get_device, get_device_from_array, is_array
-from kusari.backend.arrays import require_cupy
-from kusari.backend.devices import CPU
+from kusari.backend.devices import CPU, cupy_device
 from kusari.device_resident import unsupported_backend
 from kusari.utils.array import Array, Shape, force_array
 
@@ -122,7 +121,7 @@ class Variable:
 
     def item(self) -> Any:
         """Return the only element as a Python number."""
-        return self._initialized_array().item()
+        return CPU.send_array(self._initialized_array()).item()
 
     def copydata(self, var: Variable) -> None:
         """Copy the values of `var`, from any device. A lazy Parameter takes the other's shape."""
@@ -339,7 +338,7 @@ class Variable:
         self.to_device(CPU)
 
     def to_gpu(self, device: Any = None) -> None:
-        self.to_device(require_cupy().cuda.Device() if device is None else device)
+        self.to_device(cupy_device() if device is None else device)
 
     def to_intel64(self) -> None:
         unsupported_backend("iDeep")

@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from kusari.backend.arrays import is_array, is_gpu_array, require_cupy, unwrap
+from kusari.backend.pending import raise_pending
 from kusari.utils.array import Array
 
 
@@ -90,10 +91,29 @@ class CpuDevice(Device):
         return cls() if isinstance(array, np.ndarray) else None
 
     def send_array(self, array: Array) -> Array:
-        return array.get() if is_gpu_array(array) else np.asanyarray(array)
+        if not is_gpu_array(array):
+            return np.asanyarray(array)
+        raise_pending()
+        return array.get()
 
     def __repr__(self) -> str:
         return "<CpuDevice (numpy)>"
+
+
+def cupy_device(device_id: int | None = None) -> Any:
+    """Return a ``cupy.cuda.Device``, by default the current one, or say what is missing."""
+    cuda = require_cupy().cuda
+    try:
+        count = cuda.runtime.getDeviceCount()
+    except cuda.runtime.CUDARuntimeError as error:
+        raise RuntimeError(
+            f"CuPy is installed, but finds no GPU ({error}). Install NVIDIA's driver, new enough "
+            "for CuPy's version of CUDA, and check that `nvidia-smi` lists the card. "
+            "For the CPU, use the device -1."
+        ) from error
+    if device_id is not None and not 0 <= device_id < count:
+        raise RuntimeError(f"There is no GPU {device_id}: CUDA sees {count}, numbered from 0.")
+    return cuda.Device(device_id)
 
 
 class GpuDevice(Device):
@@ -104,7 +124,7 @@ class GpuDevice(Device):
 
     @classmethod
     def from_device_id(cls, device_id: int) -> Self:
-        return cls(require_cupy().cuda.Device(device_id))
+        return cls(cupy_device(device_id))
 
     @classmethod
     def from_array(cls, array: Array) -> Self | None:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn, Self
 
 from kusari.backend import GpuDevice, get_array_module
 from kusari.backend.arrays import is_gpu_array, require_cupy, unwrap
-from kusari.backend.devices import CPU
+from kusari.backend.devices import CPU, cupy_device
 from kusari.utils.absent import AbsentError, absent
 from kusari.utils.array import Array
 
@@ -133,7 +133,7 @@ def get_device_from_id(device_id: int | None) -> Any:
     """Return that ``cupy.cuda.Device``, or `DummyDevice` for None or a negative number."""
     if device_id is None or device_id < 0:
         return DummyDevice
-    return require_cupy().cuda.Device(int(device_id))
+    return cupy_device(int(device_id))
 
 
 def get_device_from_array(*arrays: Array) -> Any:
@@ -158,7 +158,7 @@ def get_device(*args: Any) -> Any:
 def _gpu(device: Any) -> GpuDevice:
     """Return the GPU named; the current one for None or a negative number."""
     chosen = get_device(device)
-    return GpuDevice(require_cupy().cuda.Device() if chosen.id < 0 else chosen)
+    return GpuDevice(cupy_device() if chosen.id < 0 else chosen)
 
 
 # Transfers. They are queued on `stream`, by default the current one.

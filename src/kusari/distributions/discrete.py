@@ -10,8 +10,7 @@ from kusari import functions as F
 from kusari.autograd import Operand, Variable, as_array, as_variable
 from kusari.distributions.base import Family, parameters, require_one
 from kusari.distributions.edges import log, log_complement, replaced, weighted
-from kusari.functions.checks import check_integers
-from kusari.functions.composition import check_indexes
+from kusari.functions.checks import check_indexes, check_integers, refuse_any
 from kusari.utils.array import Array, Shape
 
 
@@ -109,8 +108,12 @@ class _Choice(Family):
     def _classes(self, n: int) -> Array:
         xp, bounds = self._given.xp, self.p.array.cumsum(-1, np.float64)
         totals = bounds[..., -1:]
-        if not (abs(totals - 1) < 0.01).all():
-            raise ValueError(f"p must sum to 1, but the sums are {totals.min()} to {totals.max()}.")
+        refuse_any(
+            ~(abs(totals - 1) < 0.01),
+            lambda: ValueError(
+                f"p must sum to 1, but sums to {totals.min()} up to {totals.max()}."
+            ),
+        )
         points = xp.moveaxis(xp.random.random_sample((*self.batch_shape, n)), -1, 0)
         return (points[..., None] >= bounds / totals).sum(-1)
 

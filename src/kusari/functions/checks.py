@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
+from kusari.backend import get_device_from_array
+from kusari.backend.arrays import is_gpu_array
+from kusari.backend.pending import in_backward_pass, refuse_later
+from kusari.configuration import config
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
 
@@ -50,6 +55,31 @@ def check_axis(x: Array, *axes: int) -> None:
     for axis in axes:
         if not -x.ndim <= axis < x.ndim:
             raise InvalidType(f"There is no axis {axis} in an array of shape {x.shape}.")
+
+
+def refuse_any(wrong: Array, error: Callable[[], Exception]) -> None:
+    """Raise ``error()`` if any element of `wrong` is true. Every check of values goes through here.
+
+    While a graph is recorded on a GPU, the error waits until the end of the backward pass or the
+    next transfer to the host. Until then the caller must stay within its arrays with any values.
+    """
+    if is_gpu_array(wrong) and (config.enable_backprop or in_backward_pass()) and not config.debug:
+        refuse_later(wrong, error)
+    elif wrong.any():
+        raise error()
+
+
+def check_indexes(name: str, indexes: Array, length: int) -> None:
+    """Require valid positions, negative ones included. CuPy would wrap the others silently."""
+    with get_device_from_array(indexes).create_context():
+        wrong = (indexes < -length) | (indexes >= length)
+    refuse_any(
+        wrong,
+        lambda: IndexError(
+            f"{name} holds {int(indexes[wrong][0])}, which is out of range for an axis of "
+            f"length {length}."
+        ),
+    )
 
 
 def check_choice(name: str, value: Any, *choices: Any) -> None:

@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kusari.functions.array.shapes import Cast
-from kusari.utils.array import Array
 
 Grads: TypeAlias = Sequence[Any]
 
@@ -21,13 +20,3 @@ def widened(x: Any) -> Any:
 def along(axis: int, index: Any) -> tuple[Any, ...]:
     """Return the index that applies `index` to the non-negative `axis` alone."""
     return (*(slice(None),) * axis, index, ...)
-
-
-def check_indexes(name: str, indexes: Array, length: int) -> None:
-    """Require valid positions, negative ones included. CuPy would wrap the others silently."""
-    if indexes.size:
-        for index in int(indexes.max()), int(indexes.min()):
-            if not -length <= index < length:
-                raise IndexError(
-                    f"{name} holds {index}, which is out of range for an axis of length {length}."
-                )

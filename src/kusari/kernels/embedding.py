@@ -10,8 +10,9 @@ from kusari.utils.array import Array
 @accelerated_as_is
 def take_rows(source: Array, ids: Array) -> Array:
     """Return the row of `source` for each of `ids`, and zeros for negative ones."""
-    rows = source[get_array_module(source).maximum(ids, 0)]
-    rows[ids < 0] = 0
+    xp = get_array_module(source)
+    rows = source[xp.maximum(ids, 0)]
+    xp.copyto(rows, 0, where=(ids < 0)[..., None])
     return rows
 
 

@@ -59,7 +59,7 @@ def _along(x: Array, axis: int, index: Array, weight: Array) -> Array:
     for sources, weights in zip(index.T, weight.T, strict=True):
         term = x.take(xp.asarray(sources), axis)
         if not weights.all():  # multiplying by 0 would let infinities through
-            term[(slice(None),) * axis + (xp.asarray(weights == 0),)] = 0
+            term[(slice(None),) * axis + (xp.asarray(np.flatnonzero(weights == 0)),)] = 0
         if (weights[weights != 0] != 1).any():
             term *= xp.asarray(weights, x.dtype).reshape((-1,) + (1,) * (x.ndim - 1 - axis))
         total = term if total is None else xp.add(total, term, out=total)

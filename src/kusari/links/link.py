@@ -15,6 +15,7 @@ from kusari import initializers
 from kusari.autograd import Parameter, hook_table
 from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import copyto, is_array
+from kusari.backend.devices import CPU, GpuDevice
 from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
 from kusari.links.link_hook import LinkHook, call_with_hooks
 from kusari.utils.array import Shape
@@ -68,6 +69,9 @@ class Link(DeviceResident):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         forward = super().__call__ if self._has_callable_mixin else self.forward  # type: ignore[misc]
+        if self._device is not CPU and _runs_elsewhere(self):
+            with self._device.create_context():
+                return Link.__call__(self, *args, **kwargs)
         if thread_hooks.links or self._local_link_hooks:
             hooks = hook_table.active(thread_hooks.links, self._local_link_hooks)
             return call_with_hooks(hooks, self, forward, args, kwargs)
@@ -362,6 +366,16 @@ class Link(DeviceResident):
             return f"{type(self).__name__}(\n{textwrap.indent(parts, '  ')})"
         specs = ", ".join(f"{name}={value}" for name, value in self.printable_specs)
         return f"{type(self).__name__}({specs})"
+
+
+def _runs_elsewhere(link: Link) -> bool:
+    """Tell whether one of our links is on a GPU that is not current. Users' choose their own."""
+    device = link._device
+    return (
+        isinstance(device, GpuDevice)
+        and device.device.id != device.xp.cuda.runtime.getDevice()
+        and type(link).__module__.startswith("kusari.")
+    )
 
 
 def _bypasses_hooks(cls: type[Link]) -> bool:

@@ -11,7 +11,7 @@ from kusari.links.link import Link
 from kusari.optimizers import mistakes
 from kusari.optimizers.hooks import HookTable
 from kusari.optimizers.hyperparameter import Hyperparameter
-from kusari.optimizers.precision import TrueGradients
+from kusari.optimizers.precision import TrueGradients, first_not_finite
 from kusari.optimizers.update_rule import UpdateRule
 from kusari.serializers.base import Deserializer
 
@@ -118,16 +118,12 @@ class Optimizer:
     def check_nan_in_grads(self) -> None:
         """Under loss scaling, look for an overflow, warn of it, and tell `is_safe_to_update`."""
         self._gradients_are_finite = True
-        for path, param in self.target.namedparams(False) if self._loss_scale else ():
-            with param.device.create_context():
-                if param.grad is None or param.xp.isfinite(param.grad).all():
-                    continue
+        if self._loss_scale and (path := first_not_finite(self.target)) is not None:
             self._gradients_are_finite = False
             mistakes.warn(
                 f"The gradient of {path} is not finite at loss scale {self._loss_scale:g}, "
                 f"so update {self.t + 1} is skipped."
             )
-            return
 
     def is_safe_to_update(self) -> bool:
         return self._gradients_are_finite

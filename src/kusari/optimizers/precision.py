@@ -21,6 +21,21 @@ def unscale(param: Any) -> None:
             grad /= float(scale)
 
 
+def first_not_finite(link: Any) -> str | None:
+    """Return the path of a gradient with an infinity or NaN. Each GPU is waited for only once."""
+    verdicts: dict[Any, dict[str, Array]] = {}
+    for path, param in link.namedparams(False):
+        if param.grad is not None:
+            with param.device.create_context():
+                verdicts.setdefault(param.device, {})[path] = param.xp.isfinite(param.grad).all()
+    for device, by_path in verdicts.items():
+        with device.create_context():
+            finite = device.xp.stack(list(by_path.values())).tolist()
+        if not all(finite):
+            return list(by_path)[finite.index(False)]
+    return None
+
+
 class TrueGradients:
     """Unscales gradients. Inside the block, float16 parameters also hold float32 arrays.
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from kusari.backend import is_array
 from kusari.backend.arrays import is_gpu_array
+from kusari.backend.devices import CPU
 from kusari.serializers import rollback
 from kusari.serializers.base import Deserializer, Serializer
 from kusari.utils.files import DamagedFileError
@@ -53,7 +54,7 @@ def is_none(stored: Stored) -> bool:
 def on_host(value: Any) -> Stored:
     if hasattr(value, "creator_node"):
         raise TypeError(f"Cannot store the Variable {value.summary()}. Store its .array.")
-    return np.asarray(value.get() if is_gpu_array(value) else value)
+    return np.asarray(CPU.send(value) if is_gpu_array(value) else value)
 
 
 def _below(path: str, key: str) -> str:

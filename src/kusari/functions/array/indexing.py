@@ -9,7 +9,9 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
-from kusari.backend import get_array_module
+from kusari.backend import get_array_module, is_array
+from kusari.backend.arrays import is_gpu_array
+from kusari.functions.checks import check_indexes
 from kusari.utils.array import Shape
 
 __all__ = ["get_item"]
@@ -21,6 +23,20 @@ def _as_index(slices: Any) -> tuple[Any, ...]:
     if isinstance(slices, list) and not all(np.isscalar(part) for part in slices):
         slices = tuple(slices)  # before NumPy 1.23 such a list meant a tuple
     return tuple(map(as_array, slices if isinstance(slices, tuple) else (slices,)))
+
+
+def check_in_range(x: Operand, index: tuple[Any, ...]) -> None:
+    """Refuse the index arrays that NumPy refuses, and that CuPy would wrap around."""
+    parts = [np.asarray(part) if isinstance(part, list) else part for part in index]
+    widths = [
+        part.ndim if is_array(part) and part.dtype == bool else int(part is not None)
+        for part in parts
+    ]
+    axis = 0
+    for part, width in zip(parts, widths, strict=True):
+        if is_array(part) and part.dtype.kind in "iu" and axis < x.ndim:
+            check_indexes(f"The index of axis {axis}", part, x.shape[axis])
+        axis += x.ndim - sum(widths) + 1 if part is ... else width
 
 
 class GetItem(Op):
@@ -57,4 +73,8 @@ class GetItemGrad(Op):
 
 def get_item(x: Operand, slices: Any) -> Variable:
     """Return ``x[slices]``, with integers, slices, None, ``...``, index arrays or masks."""
-    return GetItem(slices).apply((x,))[0]
+    node = GetItem(slices)
+    (y,) = node.apply((x,))
+    if type(y._data[0]) is not np.ndarray and is_gpu_array(y.array):
+        check_in_range(x, node.slices)
+    return y

@@ -12,10 +12,10 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import Device, get_array_module, get_device, get_device_from_array
 from kusari.configuration import config
 from kusari.functions.array.axes import moveaxis
-from kusari.functions.array.indexing import GetItem, GetItemGrad, get_item
+from kusari.functions.array.indexing import GetItem, GetItemGrad, check_in_range, get_item
 from kusari.functions.array.shapes import Cast, reshape
-from kusari.functions.checks import check_axis, check_ndim
-from kusari.functions.composition import Grads, along, check_indexes
+from kusari.functions.checks import check_axis, check_indexes, check_ndim, refuse_any
+from kusari.functions.composition import Grads, along
 from kusari.utils.array import Array
 
 __all__ = [
@@ -79,11 +79,13 @@ class AsStrided(Op):
         self._size = storage.size
         self._own = _positions(xp, x.shape, [stride // x.itemsize for stride in x.strides], start)
         self._read = read = _positions(xp, self.shape, self.strides, offset)
-        if read.size and (read.min() < 0 or read.max() >= storage.size):
-            raise ValueError(
+        refuse_any(
+            (read < 0) | (read >= storage.size),
+            lambda: ValueError(
                 f"The view reads positions {read.min()} to {read.max()}, "
                 f"but the memory behind x has {storage.size} elements."
-            )
+            ),
+        )
         return (storage[read],)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
@@ -109,7 +111,11 @@ def scatter_add(a: Operand, slices: Any, b: Operand) -> Variable:
     >>> scatter_add(np.zeros(3), [0, 0, 2], np.ones(3))
     variable([2., 0., 1.])
     """
-    return ScatterAdd(slices).apply((a, b))[0]
+    node = ScatterAdd(slices)
+    (y,) = node.apply((a, b))
+    if y.xp is not np:
+        check_in_range(a, node.slices)
+    return y
 
 
 def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) -> Variable:
@@ -121,12 +127,15 @@ def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) ->
             f"indices must be a vector of integers, not {indices.dtype} {indices.shape}."
         )
     length = x.shape[axis]
-    if inv or config.debug:
-        if sorted(indices.tolist()) != list(range(length)):
-            raise ValueError(f"indices must hold each of 0 to {length - 1} once, not {indices}.")
-        indices = indices.argsort() if inv else indices
-    check_indexes("indices", indices, length)
-    return get_item(x, along(axis % x.ndim, indices))
+    if not (inv or config.debug):
+        check_indexes("indices", indices, length)
+        return get_item(x, along(axis % x.ndim, indices))
+    order, xp = indices.argsort(), get_array_module(indices)
+    refuse_any(
+        indices[order] != xp.arange(length) if len(indices) == length else np.True_,
+        lambda: ValueError(f"indices must hold each of 0 to {length - 1} once, not {indices}."),
+    )
+    return get_item(x, along(axis % x.ndim, order if inv else indices))
 
 
 def diagonal(x: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Variable:

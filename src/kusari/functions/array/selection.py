@@ -10,8 +10,8 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.array.indexing import GetItemGrad
-from kusari.functions.checks import check_integers, check_ndim, check_shape
-from kusari.functions.composition import Grads, check_indexes
+from kusari.functions.checks import check_indexes, check_integers, check_ndim, check_shape
+from kusari.functions.composition import Grads
 from kusari.functions.math.arithmetic import Broadcasting
 from kusari.kernels.selection import choose, masked
 from kusari.utils import force_array

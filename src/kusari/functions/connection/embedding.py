@@ -11,7 +11,7 @@ from kusari.autograd import Op, Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
-from kusari.functions.checks import check_floats, check_integers, check_ndim
+from kusari.functions.checks import check_floats, check_integers, check_ndim, refuse_any
 from kusari.kernels.embedding import sum_rows, take_rows
 from kusari.utils.array import Array, Shape
 from kusari.utils.type_check import InvalidType
@@ -19,19 +19,27 @@ from kusari.utils.type_check import InvalidType
 __all__ = ["embed_id"]
 
 
-def _rows_of(x: Array, count: int, ignore_label: int | None) -> Array:
-    """Return the ids in one axis, as rows from 0 on; -1 stands for `ignore_label`."""
-    xp = get_array_module(x)
-    ignored = None if ignore_label is None else x == ignore_label
-    ids, lowest = x if ignored is None else xp.where(ignored, 0, x), 0 if config.debug else -count
-    if ids.size and not lowest <= int(ids.min()) <= int(ids.max()) < count:
-        position = xp.argwhere((ids < lowest) | (ids >= count))[0].tolist()
-        raise (ValueError if config.debug else IndexError)(
-            f"embed_id: x{position} is {int(ids[tuple(position)])}, but W has rows for the ids 0 "
+def _check_ids(x: Array, count: int, ignore_label: int | None) -> None:
+    wrong = (x < (0 if config.debug else -count)) | (x >= count)
+    if ignore_label is not None:
+        wrong &= x != ignore_label
+
+    def error() -> Exception:
+        position = get_array_module(x).argwhere(wrong)[0].tolist()
+        return (ValueError if config.debug else IndexError)(
+            f"embed_id: x{position} is {int(x[tuple(position)])}, but W has rows for the ids 0 "
             f"to {count - 1}. Make the table larger, or pass a padding id as ignore_label."
         )
-    rows = ids.astype(np.int32) % max(count, 1)
-    return (rows if ignored is None else xp.where(ignored, -1, rows)).ravel()
+
+    refuse_any(wrong, error)
+
+
+def _rows_of(x: Array, count: int, ignore_label: int | None) -> Array:
+    """Return the ids in one axis, as rows from 0 on; -1 stands for `ignore_label`."""
+    rows = x.astype(np.int32) % max(count, 1)
+    if ignore_label is not None:
+        rows = get_array_module(x).where(x == ignore_label, -1, rows)
+    return rows.ravel()
 
 
 class EmbedIDFunction(Op):
@@ -52,6 +60,7 @@ class EmbedIDFunction(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         x, W = inputs
+        _check_ids(x, len(W), self.ignore_label)
         y = take_rows(W, _rows_of(x, len(W), self.ignore_label))
         return (y.reshape(*x.shape, W.shape[1]),)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from kusari.autograd import Op, Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
@@ -43,18 +45,20 @@ class SigmoidCrossEntropy(Op):
         x, t = inputs
         check_labels("sigmoid_cross_entropy", t, 2, self.ignore_label)
         self.ignore_mask = t != self.ignore_label
-        labelled = int(get_array_module(t).count_nonzero(self.ignore_mask))
-        self._all_count = labelled == t.size
+        xp = get_array_module(t)
+        labelled = xp.count_nonzero(self.ignore_mask)  # stays on a GPU
+        self._all_count = xp is np and labelled == t.size
         loss = self._counted(softplus(self._counted(x) * (1 - 2 * t.astype(x.dtype)), 1.0))
         if self.reduce == "no":
             return (loss,)
-        self.count = max(1, labelled if self.normalize or not x.ndim else len(x))
-        return (scaled_sum(loss, tuple(range(x.ndim)), 1 / self.count).reshape(()),)
+        self.count = xp.maximum(labelled if self.normalize or not x.ndim else len(x), 1)
+        self._share = xp.asarray(1 / self.count, x.dtype)
+        return (scaled_sum(loss, tuple(range(x.ndim)), 1.0).reshape(()) * self._share,)
 
     @widened
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, t: Any) -> Sequence[Any]:
         sign = 1 - 2 * as_array(t).astype(x.dtype)
-        gy = self._counted(gy) if self.reduce == "no" else gy * (1 / self.count)
+        gy = self._counted(gy) if self.reduce == "no" else gy * self._share
         return self._counted(Sigmoid().on(self._counted(x) * sign) * sign) * gy, None
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from kusari.autograd import Operand, Variable
-from kusari.functions.checks import check_floats
+from kusari.backend.arrays import is_gpu_array
+from kusari.functions.checks import check_floats, refuse_any
 from kusari.functions.math.sums import mean, sum
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
@@ -26,17 +27,20 @@ def check_alike(**operands: Operand) -> None:
 def check_labels(who: str, t: Array, classes: int, *ignored: int | None) -> None:
     """Require each label to be a class number or one of `ignored`."""
     wrong = (t < 0) | (t >= classes)
-    if not wrong.any():
+    if not is_gpu_array(t) and not wrong.any():
         return
     allowed = [label for label in dict.fromkeys(ignored) if label is not None]
     for label in allowed:
         wrong &= t != label
-    if wrong.any():
+
+    def error() -> Exception:
         others = "".join(f", or {label}" for label in allowed)
-        raise ValueError(
+        return ValueError(
             f"{who}: the label {int(t[wrong][0])} is out of range. With {classes} classes, a "
             f"label is 0 to {classes - 1}{others}."
         )
+
+    refuse_any(wrong, error)
 
 
 def reduced(loss: Variable, reduce: str) -> Variable:

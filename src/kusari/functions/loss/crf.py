@@ -10,7 +10,13 @@ from kusari.autograd import Operand, Variable, as_array, as_variable
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import GetItemGrad
 from kusari.functions.array.joining import concat
-from kusari.functions.checks import check_choice, check_floats, check_integers, check_shape
+from kusari.functions.checks import (
+    check_choice,
+    check_floats,
+    check_integers,
+    check_shape,
+    refuse_any,
+)
 from kusari.functions.composition import widened
 from kusari.functions.loss.common import reduced
 from kusari.functions.math.exponential import logsumexp
@@ -39,13 +45,17 @@ def _checked_labels(ys: Sequence[Operand], sizes: tuple[int, ...], count: int) -
         raise InvalidType(f"xs has steps of {list(sizes)} rows, but ys has the shapes {shapes}.")
     labels = get_array_module(*arrays).concatenate(arrays)
     check_integers("ys", labels)
-    if (wrong := (labels < 0) | (labels >= count)).any():
+    wrong = (labels < 0) | (labels >= count)
+
+    def error() -> Exception:
         row = int(wrong.argmax())
         t = int(np.searchsorted(np.cumsum(sizes), row, "right"))
-        raise ValueError(
+        return ValueError(
             f"crf1d: ys[{t}][{row - sum(sizes[:t])}] is {int(labels[row])}, but the labels are 0 "
             f"to {count - 1}. For shorter sequences, shrink the batch instead of padding."
         )
+
+    refuse_any(wrong, error)
     return labels
 
 

@@ -43,13 +43,14 @@ class ConnectionistTemporalClassification(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (3,)
         frames, lengths, grams, x = inputs
+        xp = get_array_module(x)
         logits = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
         # The gradient is found at once, so that the lattices need not outlive this call.
         loss, self._grad = lattice_loss(
-            logits, get_array_module(x).atleast_3d(grams), frames, lengths, self.blank_symbol,
+            logits, xp.atleast_3d(grams), frames, lengths, self.blank_symbol,
             self._with_grad and config.enable_backprop,
         )  # fmt: skip
-        loss[loss == np.inf] = 0 if self.zero_infinity else IMPOSSIBLE_LOSS
+        xp.copyto(loss, 0 if self.zero_infinity else IMPOSSIBLE_LOSS, where=loss == np.inf)
         if self.reduce == "mean":
             loss = loss.sum(dtype=np.float64) / max(len(loss), 1)
         with np.errstate(over="ignore"):  # float16 has no room for IMPOSSIBLE_LOSS

@@ -11,7 +11,7 @@ import numpy as np
 from kusari.autograd import Operand, Variable, as_array
 from kusari.backend import get_array_module, is_array
 from kusari.functions.array.joining import stack
-from kusari.functions.checks import check_floats, check_integers, check_ndim
+from kusari.functions.checks import check_floats, check_integers, check_ndim, refuse_any
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
 
@@ -65,26 +65,34 @@ def checked_lengths(name: str, lengths: Any, logits: Array, most: int) -> Array:
     if lengths is None:
         return get_array_module(logits).full(logits.shape[1], most, np.int32)
     lengths = as_integers(name, lengths, logits, "batch")
-    if (wrong := (lengths < 0) | (lengths > most)).any():
+    wrong = (lengths < 0) | (lengths > most)
+
+    def error() -> Exception:
         sample = int(wrong.argmax())
-        raise ValueError(
+        return ValueError(
             f"{name} of sample {sample} is {int(lengths[sample])}, but must be from 0 to {most}, "
             "the padded length."
         )
+
+    refuse_any(wrong, error)
     return lengths.astype(np.int32)
 
 
 def checked_ids(name: str, ids: Array, used: Array, symbols: int, blank: int) -> Array:
     """Return `ids` as int32, with -1 wherever they are not `used`."""
     xp = get_array_module(ids)
-    if (wrong := used & ((ids < 0) | (ids >= symbols) | (ids == blank))).any():
+    wrong = used & ((ids < 0) | (ids >= symbols) | (ids == blank))
+
+    def error() -> Exception:
         sample, position = xp.argwhere(wrong)[0].tolist()
         value = int(ids[sample, position])
         problem = "the blank" if value == blank else f"no symbol from 0 to {symbols - 1}"
-        raise ValueError(
+        return ValueError(
             f"{name} of sample {sample} holds {value} at position {position}, which is {problem}. "
             "If that is padding, give the length of each label."
         )
+
+    refuse_any(wrong, error)
     return xp.where(used, ids.astype(np.int32), -1)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from kusari.autograd import Operand, Variable, as_array
 from kusari.backend import get_array_module
+from kusari.backend.arrays import is_gpu_array
 from kusari.functions.activation.probabilities import log_softmax
 from kusari.functions.activation.rectifiers import softplus
 from kusari.functions.checks import (
@@ -43,7 +44,7 @@ def _scores(x: Operand, rows: Variable) -> Variable:
 @widened
 def _logistic_loss(x: Operand, rows: Variable, signs: Array, reduce: str) -> Variable:
     used = signs != 0
-    if not used.all():
+    if is_gpu_array(used) or not used.all():
         x, rows = Masked(used.any(1, keepdims=True)).on(x), Masked(used[..., None]).on(rows)
     return reduced(sum(Masked(used).on(softplus(_scores(x, rows) * -signs)), 1), reduce)
 

@@ -14,8 +14,8 @@ from kusari.backend import get_array_module
 from kusari.functions.array.axes import swapaxes
 from kusari.functions.array.rearranging import scatter_add
 from kusari.functions.array.shapes import cast
-from kusari.functions.checks import check_choice, check_floats, check_ndim
-from kusari.functions.composition import Grads, check_indexes
+from kusari.functions.checks import check_choice, check_floats, check_indexes, check_ndim
+from kusari.functions.composition import Grads
 from kusari.functions.math.sums import Sum
 from kusari.utils.array import Array, Shape
 from kusari.utils.extras import require

@@ -8,7 +8,7 @@ from typing import Any
 
 from kusari.autograd import Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
-from kusari.functions.checks import check_floats, check_integers, check_shape
+from kusari.functions.checks import check_floats, check_integers, check_shape, refuse_any
 from kusari.functions.linear_map import LinearMap
 from kusari.functions.pooling.windowed import Pooling2D, PoolingND
 from kusari.functions.sliding import check_images, component, named, spatial_axes
@@ -108,9 +108,13 @@ class Upsampling2D(Unpooling2D):
         super().check(x)
         check_integers("indexes", self.indexes)
         check_shape("indexes", self.indexes, x.shape)
-        for index in (self.indexes.min(), self.indexes.max()) if x.size else ():
-            if not 0 <= index < self.kh * self.kw:
-                raise IndexError(f"The index {index} is outside a window of {self.ksize}.")
+        wrong = (self.indexes < 0) | (self.indexes >= self.kh * self.kw)
+        refuse_any(
+            wrong,
+            lambda: IndexError(
+                f"The index {self.indexes[wrong][0]} is outside a window of {self.ksize}."
+            ),
+        )
 
     def map(self, x: Array) -> Array:
         return pooling.add_to_taps(x, self.indexes.astype("int32", copy=False), self.windows)

@@ -13,6 +13,7 @@ from kusari import initializers
 from kusari.autograd import Operand, Parameter, Variable, as_array
 from kusari.configuration import get_dtype
 from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
+from kusari.functions.checks import refuse_any
 from kusari.functions.loss.common import check_labels
 from kusari.functions.loss.sampling import check_word_inputs, logistic_loss
 from kusari.links.link import Link
@@ -96,6 +97,7 @@ class BinaryHierarchicalSoftmaxFunction(DeviceResident):
         self.codes = np.array([code for way in by_word for _, code in way], dtype)
         self.begins = np.cumsum([0, *map(len, by_word)], dtype=np.int32)
         self.parser_size = inner
+        self._height = max(map(len, by_word), default=0)
 
     def device_resident_accept(self, visitor: DeviceResidentsVisitor) -> None:
         super().device_resident_accept(visitor)
@@ -108,9 +110,12 @@ class BinaryHierarchicalSoftmaxFunction(DeviceResident):
         check_labels("BinaryHierarchicalSoftmax", t, len(self.begins) - 1)
         first = self.begins[t]
         depths = self.begins[t + 1] - first
-        if self.parser_size and not depths.all():
-            raise ValueError(f"The label {int(t[depths == 0][0])} is no leaf of the tree.")
-        levels = self.xp.arange(int(depths.max()) if len(t) else 0)
+        if self.parser_size:
+            refuse_any(
+                depths == 0,
+                lambda: ValueError(f"The label {int(t[depths == 0][0])} is no leaf of the tree."),
+            )
+        levels = self.xp.arange(depths.max(initial=0) if self.xp is np else self._height)
         used = levels < depths[:, None]
         steps = (first[:, None] + levels) * used
         return logistic_loss(x, W, self.paths[steps], self.codes[steps] * used, "sum")

@@ -1,0 +1,72 @@
+"""Errors that hang on values which a GPU has yet to compute.
+
+Reading a value makes the host wait until the GPU has nothing left to do. So a check only queues
+the copy of its one-byte verdict, which is read once more work stands behind it.
+"""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kusari.backend.arrays import require_cupy
+from kusari.utils.array import Array
+
+
+class _Verdicts(threading.local):
+    backward_passes = 0
+
+    def __init__(self) -> None:
+        self.queue: deque[tuple[Any, Array, Any, Callable[[], Exception]]] = deque()
+
+
+_verdicts = _Verdicts()
+
+
+@contextmanager
+def backward_pass() -> Iterator[None]:
+    """Mark a backward pass, which ends by raising what is pending."""
+    _verdicts.backward_passes += 1
+    try:
+        yield
+    finally:
+        _verdicts.backward_passes -= 1
+    raise_pending()
+
+
+def in_backward_pass() -> bool:
+    return _verdicts.backward_passes > 0
+
+
+def refuse_later(wrong: Array, error: Callable[[], Exception]) -> None:
+    """Have `raise_pending` raise ``error()`` if any element of the GPU array `wrong` is true."""
+    raise_pending(wait=False)
+    verdict = importlib.import_module("cupyx").empty_pinned((1,), bool)
+    with wrong.device:
+        wrong.any().reshape(1).get(out=verdict, blocking=False)
+        copied = require_cupy().cuda.Event(disable_timing=True)
+        copied.record()
+    _verdicts.queue.append((copied, verdict, wrong.device, error))
+
+
+def raise_pending(wait: bool = True) -> None:
+    """Raise the error of this thread's oldest failed check; without `wait`, only if it is in."""
+    queue = _verdicts.queue
+    while queue and (wait or queue[0][0].done):
+        copied, verdict, device, error = queue.popleft()
+        copied.synchronize()
+        if verdict[0]:
+            while queue:  # later failures may only be this one's consequences
+                queue.pop()[0].synchronize()
+            with device:
+                failure = error()
+            failure.add_note("On a GPU this shows after the call. Debug mode stops at the call.")
+            raise failure
+
+
+atexit.register(raise_pending)
