@@ -12,7 +12,7 @@ namespace {
 constexpr float kNothing = -1e30f;     // the exponent of a zero
 constexpr double kHopeless = 1e28;     // as in lattice.py
 constexpr double kLargestLoss = 4e6;   // exponents are whole numbers only up to 2^24
-constexpr float kNegligible = 1e-15f;  // an occupancy; its product with a share is still normal
+constexpr float kNegligible = 1e-12f;  // an occupancy; its product with a share is still normal
 
 // digits * 2^power, with digits from 1 to 2.
 struct Mass {
@@ -96,7 +96,9 @@ class Lattice {
     if (loss > kHopeless) return INFINITY;
     require(loss < kLargestLoss);
     for (Index t = frames.grad ? frames.count : 0; t-- > 0; occupancy.swap(earlier)) {
-      retreat(masses(t), occupancy.data(), earlier.data(), frames.grad + t * frames.grad_stride);
+      float* grad = frames.grad + t * frames.grad_stride;
+      if (t > 0) prefetch(frames, t - 1);
+      retreat(masses(t), masses(std::max<Index>(t - 2, 0)), occupancy.data(), earlier.data(), grad);
     }
     return loss;
   }
@@ -189,7 +191,8 @@ class Lattice {
 
   // Takes a frame's occupancy off its gradient, and moves it along the edges into `earlier`. It
   // gathers around the likely alignments, so most vectors are skipped.
-  void retreat(const float* before, float* occupancy, float* earlier, float* grad) const {
+  void retreat(const float* before, const float* upcoming, float* occupancy, float* earlier,
+               float* grad) const {
     for (Index j = 0; j <= longest(); ++j) {
       for (Index i = 0; i < states_; i += kLanes) {
         const Index own = at(j, i);
@@ -198,6 +201,8 @@ class Lattice {
         here = here > kNegligible ? here : Vec{};
         const float sum = lane_sum(here);
         if (sum == 0) continue;
+        __builtin_prefetch(upcoming + own);
+        __builtin_prefetch(upcoming + plane_ + own);
         if (j == 0) grad[blank_] -= sum;
         for (Index k = 0, count = j ? first_lanes(length_ + 1 - i).count : 0; k < count; ++k) {
           if (ids_[own + k] >= 0) grad[ids_[own + k]] -= here[k];
