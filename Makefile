@@ -37,7 +37,7 @@ conformance: .venv/test.stamp .venv-chainer/ready
 	$(BIN)/python -m conformance.compare .venv-chainer/bin/python $(ARGS)
 
 conformance-libraries: .venv-chainer/libraries .venv-libraries/libraries
-	.venv-libraries/bin/pip install -q '.[compat]'
+	.venv-libraries/bin/pip install -q '.[compat,onnx]'
 	conformance/check-libraries.sh .venv-chainer .venv-libraries
 
 clean:

@@ -13,7 +13,7 @@ import re
 import sys
 import unittest
 
-NOT_BUILT = ("chainermn", "onnx_chainer")
+NOT_BUILT = ("chainermn",)
 # Members and arguments that serve only ChainerX, iDeep, cuDNN, layouts and static graphs.
 LEFT_OUT = re.compile(
     "chainerx|chx_array|fallback|ideep|layout|impl_selector|^(_|static_|backward_gpu|broadcast_to)"

@@ -8,6 +8,7 @@ cd "$(dirname "$0")/.."
 here=$PWD/conformance
 
 "$kusari/bin/python" -m conformance.compare "$chainer/bin/python" architectures
+"$kusari/bin/kusari" run -m conformance.onnx_models
 "$kusari/bin/kusari" run conformance/chainerrl_dqn.py
 "$kusari/bin/kusari" run conformance/chainer_chemistry_graphs.py
 

@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import onnxruntime
 from sklearn.datasets import load_digits
 
 import kusari
@@ -15,5 +16,7 @@ def test_demo_learns_and_leaves_weights_that_read_digits(tmp_path, capsys):
     net, digits = demo.DigitNet(), load_digits()
     kusari.serializers.load_npz(tmp_path / "weights.npz", net)
     with kusari.using_config("train", False):
-        scores = net((digits.images[:, None] / 16).astype(np.float32))
+        scores = net(images := (digits.images[:, None] / 16).astype(np.float32))
     assert kusari.functions.accuracy(scores, digits.target).item() > 0.99
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    np.testing.assert_allclose(session.run(None, {"images": images})[0], scores.array, atol=1e-3)

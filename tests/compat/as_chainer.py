@@ -136,7 +136,6 @@ def test_chainerx_and_ideep_report_themselves_unavailable():
         ("chainer.exporters.caffe", "export", "Caffe"),
         ("chainer.links", "TheanoFunction", "Theano"),
         ("chainermn", "create_communicator", "multi-node"),
-        ("onnx_chainer", "export", "ONNX"),
     ],
 )
 def test_what_is_left_out_imports_and_says_so_on_use(module, name, word):
@@ -176,3 +175,17 @@ def test_sequences_are_sorted_by_length_and_put_back():
     order = argsort_list_descent(words)
     assert permutate_list(words, order, inv=False) == ["ccc", "bb", "a"]
     assert permutate_list(["ccc", "bb", "a"], order, inv=True) == words
+
+
+def test_onnx_chainer_keeps_the_examples_shapes_unless_told_otherwise():
+    import onnx_chainer
+    from onnx_chainer.testing import input_generator
+
+    def first_length(**options):
+        proto = onnx_chainer.export(
+            chainer.links.Linear(3, 2), input_generator.increasing(4, 3), **options
+        )
+        length = proto.graph.input[0].type.tensor_type.shape.dim[0]
+        return length.dim_param or length.dim_value
+
+    assert (first_length(), first_length(input_shapes=("n", 3))) == (4, "n")

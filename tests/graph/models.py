@@ -58,6 +58,34 @@ def attending(m, x, mask):
     return F.gelu(y.transpose(0, 2, 1, 3).reshape(len(x), -1, 6))
 
 
+def transformer(m, words, present):
+    h = m.embed(words) + m.positions(np.arange(words.shape[1]))
+    for block in m.blocks:
+        earlier = np.tri(words.shape[1], dtype=bool) if block is m.blocks[0] else None
+        h = h + block.attention(
+            block.norm(h), mask=earlier, key_mask=present, causal=earlier is None
+        )
+        h = h + block.narrow(F.gelu(block.widen(F.rms_normalization(h), 2)), 2)
+    return F.log_softmax(F.einsum("btd,vd->btv", h, m.embed.W), -1)
+
+
+def block():
+    return kusari.Chain(
+        norm=Net(
+            lambda m, x: m.rows(x.reshape(-1, 8)).reshape(x.shape), rows=L.LayerNormalization(8)
+        ),
+        attention=L.MultiHeadAttention(8, 2),
+        widen=L.Linear(8, 16),
+        narrow=L.Linear(16, 8),
+    )
+
+
+def stepwise(m, x):
+    h = np.zeros((1, len(x), 2), np.float32)
+    _, ys = F.n_step_rnn(1, 0, h, m.rnn.ws, m.rnn.bs, F.transpose_sequence(F.separate(x)))
+    return F.pad_sequence(F.transpose_sequence(ys))
+
+
 def own_constants(m, x, t):
     rows = np.tile(np.arange(3, dtype="f"), (len(x), 1))
     picked = (x + rows + np.ones_like(x.array))[np.arange(len(x)), t]
@@ -103,6 +131,21 @@ MODELS = {
         lambda: Net(attending, fc=L.Linear(3, 6)),
         lambda n: (floats(n, 4, 3), floats(n, 4) > -0.5),
         [0, 0],
+    ),
+    "transformer": (
+        lambda: Net(
+            transformer,
+            embed=L.EmbedID(9, 8),
+            positions=L.EmbedID(20, 8),
+            blocks=kusari.ChainList(block(), block()),
+        ),
+        lambda n: (ids(n, 4), floats(n, 4) > -0.5),
+        [0, 0],
+    ),
+    "transposed sequences": (
+        lambda: Net(stepwise, rnn=L.NStepRNNTanh(1, 3, 2, 0)),
+        lambda n: (floats(n, 4, 3),),
+        [0],
     ),
     "own constants": (lambda: Net(own_constants), lambda n: (floats(n, 3), ids(n) % 3), [0, 0]),
     "loss": (

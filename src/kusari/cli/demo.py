@@ -14,7 +14,7 @@ import numpy as np
 import kusari
 import kusari.functions as F
 import kusari.links as L
-from kusari import datasets, iterators, optimizers, serializers, training
+from kusari import datasets, iterators, onnx, optimizers, serializers, training
 from kusari.kernels import native
 from kusari.training import extensions
 from kusari.utils.extras import require
@@ -46,7 +46,8 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--out", type=Path, default="kusari-demo", help="the folder for results")
     out = parser.parse_args(argv).out
     digits = require("sklearn.datasets", "demo", "kusari demo").load_digits()
-    require("matplotlib", "demo", "kusari demo")
+    for module in "matplotlib", "onnx":
+        require(module, "demo", "kusari demo")
 
     np.random.seed(0)
     images = (digits.images[:, None] / 16).astype(np.float32)  # (1797, 1, 8, 8)
@@ -70,6 +71,9 @@ def main(argv: list[str]) -> int:
     trainer.run()
 
     serializers.save_npz(out / "weights.npz", model.predictor)
+    onnx.export(
+        model.predictor, images[:1], out / "model.onnx", input_names="images", output_names="scores"
+    )
     print(f"Accuracy on {len(held_out)} held-out digits: {log.log[-1][curves[1]]:.1%}")
-    print(f"Wrote {out / 'weights.npz'} and {out / 'accuracy.png'}.")
+    print(f"Wrote {out / 'weights.npz'}, {out / 'model.onnx'} and {out / 'accuracy.png'}.")
     return 0

@@ -137,8 +137,11 @@ chainermn -> : communicators datasets extensions functions global_except_hook it
     optimizers
 chainermn.communicators -> : _communication_utility _memory_utility mpi_communicator_base
 chainermn.functions -> : batch_normalization
-onnx_chainer -> : context onnx_helper replace_func testing
-onnx_chainer.testing -> : input_generator
+onnx_chainer -> compat.onnx_chainer onnx: testing
+onnx_chainer.context -> onnx.context:
+onnx_chainer.onnx_helper -> onnx.onnx_helper:
+onnx_chainer.replace_func -> graph:
+onnx_chainer.testing -> compat.onnx_chainer: input_generator
 """
 
 ALIASES = {
@@ -159,7 +162,6 @@ LEFT_OUT = {
     "chainer.links.TheanoFunction": _THEANO,
     "chainerx": "Kusari has no ChainerX. Use NumPy or CuPy arrays.",
     "chainermn": "Kusari has no multi-node training yet.",
-    "onnx_chainer": "Kusari has no ONNX export yet.",
 }
 """Whatever stands at or below these paths imports, and gives this reason when it is used."""
 

@@ -40,7 +40,7 @@ class Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.producers: dict[Value, Node] = {}
-        self.path, self.line = "/", ""
+        self.path, self.line, self.origin = "/", "", ("", 0)
         self.shapes: list[tuple[int, ...]] = []
         self.before: Any = None
 
@@ -54,7 +54,7 @@ class Builder:
         return Value("", array.shape, array.dtype, "constant", array)
 
     def append(self, op: str, inputs: Sequence[Value], outputs: list[Value], **attrs: Any) -> Node:
-        node = Node(op, list(inputs), outputs, attrs, "", self.path, self.line)
+        node = Node(op, list(inputs), outputs, attrs, "", self.path, self.line, None, self.origin)
         self.nodes.append(node)
         for value in outputs:
             self.producers[value] = node
@@ -198,7 +198,7 @@ class Builder:
         others.insert(at, self.reshape(whole, (count, *rows[0].shape[1:])))
         y = Value("", (count, *first.outputs[0].shape[1:]), first.outputs[0].dtype)
         node = self.append(first.op, others, [y], **first.attrs)
-        node.path, node.line = first.path, first.line
+        node.path, node.line, node.origin = first.path, first.line, first.origin
         return y
 
     def _source_of(self, slices: list[Node]) -> Value | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from kusari.graph.merging import merge
 from kusari.graph.recording import Recorder
 from kusari.graph.replay import difference, to_host
 from kusari.graph.state import seeded
-from kusari.graph.structure import BATCH, CaptureError, Graph, Sample, is_symbolic
+from kusari.graph.structure import BATCH, CaptureError, Graph, Sample, is_symbolic, unique_names
 from kusari.graph.trees import Tree
 from kusari.utils.array import Array
 
@@ -201,22 +200,8 @@ def _places(shapes: Sequence[Sequence[Any]], arrays: list[Array]) -> Places:
     return places
 
 
-def _unique_names() -> Callable[[str], str]:
-    counts: Counter[str] = Counter()
-
-    def unique(name: str) -> str:
-        new = name
-        while counts[new]:
-            new = f"{name}_{counts[name]}"
-            counts[name] += 1
-        counts[new] += 1
-        return new
-
-    return unique
-
-
 def _name(graph: Graph, input_keys: Sequence[str | None]) -> None:
-    unique, unique_node = _unique_names(), _unique_names()
+    unique, unique_node = unique_names(), unique_names()
     for i, (value, key) in enumerate(zip(graph.inputs, input_keys, strict=True)):
         value.name = unique(key or f"Input_{i}")
     keys = getattr(graph.pack, "keys", ())
@@ -288,6 +273,5 @@ def capture(
                 raise CaptureError(f"{error} {advice}") from error
             advice = "The shapes stay fixed; variable_batch_size=False says so without a warning."
             warnings.warn(f"{error} {advice}", stacklevel=2)
-    names = [getattr(x, "name", None) for x in lab.leaves]
-    _name(graph, [key or name for key, name in zip(lab.tree.keys, names, strict=True)])
+    _name(graph, lab.tree.keys)
     return graph

@@ -123,7 +123,9 @@ class _Merger:
 
     def _made(self, user: Node, op: str, out: Any, /, *inputs: Value, **attrs: Any) -> Value:
         y = Value("", out, np.dtype(attrs["dtype"]) if "dtype" in attrs else inputs[0].dtype)
-        self.nodes.append(Node(op, list(inputs), [y], attrs, "", user.path, user.line))
+        self.nodes.append(
+            replace(user, op=op, inputs=[*inputs], outputs=[y], attrs=attrs, foreign=None)
+        )
         return y
 
     def _stored(self, column: tuple[Value, ...], user: Node) -> Value:
@@ -208,9 +210,7 @@ class _Merger:
             outputs = list(map(self._defined, zip(*(node.outputs for node in column), strict=True)))
         except _Unlike:
             raise self._varies("The result's shape", first) from None
-        self.nodes.append(
-            Node(first.op, inputs, outputs, attrs, "", first.path, first.line, first.foreign)
-        )
+        self.nodes.append(replace(first, inputs=inputs, outputs=outputs, attrs=attrs))
 
     def merged(self) -> Graph:
         for column in itertools.zip_longest(*(graph.nodes for graph in self.graphs)):

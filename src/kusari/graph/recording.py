@@ -122,10 +122,10 @@ class Recorder(Builder):
             self._note(array, value := self.constant(array))
         return value
 
-    def _locate(self) -> None:
+    def _locate(self, name: str) -> None:
         """Find the running link on the stack, since hooks miss those that define ``__call__``."""
         frame: Any = sys._getframe(2)
-        self.path, self.line = "/", ""
+        self.path, self.line, self.origin = "/", "", (name, self.origin[1] + 1)
         while frame.f_code is not Recorder.run.__code__:
             code = frame.f_code
             if not self.line and not code.co_filename.startswith(_PACKAGE):
@@ -167,8 +167,8 @@ class Recorder(Builder):
         ):
             return results  # `apply` explains what is wrong
         results = tuple(map(self._own, results))
-        self._locate()
         name, self.before = type(function).__name__, before
+        self._locate(name)
         count = getattr(node, "_n_arguments", len(arrays))
         inputs = [self.value(x) for x in arrays[:count] if x is not None]
         convert = None if name in self.opaque else _rule_for(type(function))
@@ -207,7 +207,7 @@ class Recorder(Builder):
         bound.apply_defaults()
         given = bound.arguments.values()
         arguments = [self.value(as_array(x)) if is_operand(x) else x for x in given]
-        self._locate()
+        self._locate(function.__name__.strip("_"))
         convert = functools.partial(RULES[function.__name__], self, *arguments)
         return (
             out if self._lower(list(map(as_array, results)), convert) else function(*args, **kwargs)
@@ -238,7 +238,7 @@ class Recorder(Builder):
             raise CaptureError(
                 f"A model must return Variables, alone or in tuples, lists and dicts, not {found}."
             )
-        self.path, self.line = "/", ""
+        self.path, self.line, self.origin = "/", "", ("Identity", self.origin[1] + 1)
         outputs: dict[Value, None] = {}
         for y in results:
             value = self.value(as_array(y))

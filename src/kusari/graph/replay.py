@@ -61,11 +61,11 @@ def to_host(x: Any) -> np.ndarray[Any, Any]:
     return np.asarray(CPU.send(as_array(x)))
 
 
-def difference(found: Any, wanted: Any, tolerance: float = 1e-3) -> str | None:
+def difference(found: Any, wanted: Any, tolerance: float = 1e-3, floor: float = 1) -> str | None:
     """Describe how two arrays differ, or return None if rounding explains it.
 
-    Floats may differ by `tolerance` times the largest finite magnitude in `wanted`; float16 by 20
-    times as much.
+    Floats may differ by `tolerance` times the largest finite magnitude in `wanted` (float16 by 20
+    times as much), plus the rounding error of numbers as large as `floor`.
     """
     found, wanted = to_host(found), to_host(wanted)
     if found.shape != wanted.shape or found.dtype != wanted.dtype:
@@ -75,7 +75,7 @@ def difference(found: Any, wanted: Any, tolerance: float = 1e-3) -> str | None:
         return f"{count} of {wanted.size} elements differ" if count else None
     scale = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
     rounding = float(np.finfo(wanted.dtype).eps)
-    allowed = tolerance * scale * (20 if wanted.dtype == np.float16 else 1) + 4 * rounding
+    allowed = tolerance * scale * (20 if wanted.dtype == np.float16 else 1) + 4 * rounding * floor
     with np.errstate(all="ignore"):
         wrong = ~np.isclose(found, wanted, 0, allowed, equal_nan=True)
         if not wrong.any():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -54,6 +55,21 @@ def is_symbolic(attribute: Any) -> bool:
     return isinstance(attribute, Dim)
 
 
+def unique_names() -> Callable[[str], str]:
+    """Return a function that adds a number to each name that it has given out before."""
+    counts: Counter[str] = Counter()
+
+    def unique(name: str) -> str:
+        new = name
+        while counts[new]:
+            new = f"{name}_{counts[name]}"
+            counts[name] += 1
+        counts[new] += 1
+        return new
+
+    return unique
+
+
 @dataclass(eq=False, slots=True)
 class Value:
     """An array that flows through a graph or is stored in it.
@@ -101,6 +117,7 @@ class Node:
         name: Unique among the nodes, such as ``/block/conv/conv``.
         path: The link that was running.
         line: Where the model's own code applied it.
+        origin: The node class or function that it is part of, and the serial number of that step.
     """
 
     op: str
@@ -111,6 +128,7 @@ class Node:
     path: str = "/"
     line: str = ""
     foreign: Foreign | None = None
+    origin: tuple[str, int] = ("", 0)
 
     def __str__(self) -> str:
         what = self.foreign.name if self.foreign else self.op

@@ -69,14 +69,15 @@ RULES.update(
     AbsoluteError=lambda g, f, a, b: g("absolute", g("sub", a, b)),
     Softmax=lambda g, f, x: g("softmax", x, axis=f.axis % x.ndim),
     LogSoftmax=lambda g, f, x: g("log_softmax", x, axis=f.axis % x.ndim),
+    _both=lambda g, a, b: g("less", 0, g("mul", g.cast(a, "float32"), g.cast(b, "float32"))),
     _floor=lambda g, x: g("floor", x),
 )
 
 
 @rule("MeanSquaredError", "MeanAbsoluteError")
-def _mean_error(g: Builder, f: Any, a: Value, b: Value) -> Value | None:
+def _mean_error(g: Builder, f: Any, a: Value, b: Value) -> Value:
     each = RULES["SquaredError" if "Squared" in f.label else "AbsoluteError"](g, f, a, b)
-    return g.reduce("mean", each, range(each.ndim), False) if math.prod(a.shape) else None
+    return g.reduce("mean" if math.prod(a.shape) else "sum", each, range(each.ndim), False)
 
 
 @rule("Softplus")

@@ -21,6 +21,7 @@ RULES.update(
     BroadcastTo=lambda g, f, x: g.broadcast(x, g.shapes[0]),
     Flip=lambda g, f, x: g.cut(x, f.axis, None, None, -1),
     Concat=lambda g, f, *xs: g.concat(xs, f.axis),
+    Reorder=lambda g, f, x: picked(g, x, [g.constant(f.order)], f.axis),
     SelectItem=lambda g, f, x, t: picked(g, x, [g.arange(x.shape[0]), t], 0),
 )
 
@@ -98,23 +99,25 @@ def _repeat(g: Builder, f: Any, x: Value) -> Value:
     return g.reshape(copies, g.shapes[0])
 
 
-@rule("Reorder")
-def _reorder(g: Builder, f: Any, x: Value) -> Value:
-    order = f.order
+def _reordered(g: Builder, x: Value, order: Any, axis: int) -> Value | None:
+    """Recognize the two orders that sequences of one length are put in, whatever their count."""
+    if order.shape != (x.shape[axis],):
+        return None
     if (order == np.arange(len(order))).all():
         return x
-    if f.axis == 0 and order[1] and len(order) % order[1] == 0:
-        # Sequences of one length are packed by swapping batch and time, whatever the two are.
+    if axis == 0 and len(order) > 1 and order[1] > 0 and len(order) % order[1] == 0:
         grid = np.arange(len(order)).reshape(-1, order[1])
         if (grid.T.ravel() == order).all():
             return g.reshape(g.moveaxis(g.reshape(x, grid.shape + x.shape[1:]), 0, 1), x.shape)
-    return g.gather(x, order, f.axis)
+    return None
 
 
 def picked(g: Builder, x: Value, indexes: Sequence[Value], axis: int) -> Value:
     """Index the axes from `axis` on, each with an array, as NumPy does."""
     if len(indexes) == 1:
-        return g.gather(x, indexes[0], axis)
+        (index,) = indexes
+        known = index.kind == "constant" and _reordered(g, x, to_host(index.array), axis)
+        return known or g.gather(x, index, axis)
     lengths = x.shape[axis : axis + len(indexes)]
     flat: Any = None
     for index, length in zip(indexes, lengths, strict=True):

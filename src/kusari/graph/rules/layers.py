@@ -185,10 +185,10 @@ def _attention(g: Builder, *arguments: Any) -> Value:
     q, k, v = (g.cast(x, np.promote_types(x.dtype, np.float32)) for x in operands)
     n_queries, n_keys = q.shape[-2], k.shape[-2]
     visible = None  # 1 or 0 for each query and key
-    if causal:
+    if causal and n_keys:
         last = g("add", g.arange(n_queries), n_keys - n_queries + 1)
         visible = g.cast(g("less", g.arange(n_keys), g.reshape(last, (n_queries, 1))), q.dtype)
-    if mask is not None:
+    if mask is not None and n_keys:
         mask = mask if mask.ndim > 1 else g.reshape(mask, (1, 1, *mask.shape)[-2:])
         allowed = g.cast(mask if mask.dtype == bool else g("less", -math.inf, mask), q.dtype)
         visible = allowed if visible is None else g("mul", visible, allowed)

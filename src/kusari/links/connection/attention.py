@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from kusari import functions as F
-from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_ndim, check_shape
@@ -91,16 +92,17 @@ class MultiHeadAttention(Chain):
         attends_to_itself = key is None or key is query
         key = query if key is None else key
         if mask is not None and mask.ndim == 3:
-            mask = mask[:, None]
+            mask = as_variable(mask)[:, None]
         if key_mask is not None:
-            present = as_array(key_mask)
+            present = as_variable(key_mask)  # so that graph capture follows the indexing
             check_shape("key_mask", present, key.shape[:2])
             if present.dtype != bool:
                 raise InvalidType(f"key_mask is {present.dtype}, but must be bool.")
             # Cleared before the projections, or NaN in the padding would reach their gradients.
-            key = Masked(present[..., None]).on(key)
+            rows = present[..., None].array
+            key = Masked(rows).on(as_variable(key))
             query = key if attends_to_itself else query
-            value = None if value is None else Masked(present[..., None]).on(value)
+            value = None if value is None else Masked(rows).on(as_variable(value))
             mask = _hiding(mask, present[:, None, None])
         heads = F.scaled_dot_product_attention(
             self._heads("query", query),
@@ -115,10 +117,15 @@ class MultiHeadAttention(Chain):
         return y
 
 
+@recorded_whole
+def _both(a: Operand, b: Operand) -> Operand:
+    return as_array(a) & as_array(b)
+
+
 def _hiding(mask: Operand | None, present: Operand) -> Operand:
     """Return `mask`, changed to hide the keys that are not `present` too."""
     if mask is None:
         return present
     if mask.dtype.kind != "f":
-        return as_array(mask) & present
+        return _both(mask, present)
     return F.where(present, mask, get_array_module(mask).asarray(-math.inf, mask.dtype))
