@@ -71,6 +71,12 @@ def test_gradients_are_private_writable_and_contiguous(recorded):
     assert all(x.grad.flags.c_contiguous for x in (a, b, c))
 
 
+def test_pooling_leaves_the_gradient_that_it_shares_with_another_branch_alone():
+    a, b = Variable(np.ones((1, 1, 4))), Variable(np.ones((1, 1, 4)))
+    F.sum(F.average_pooling_nd(a, 3, 1, 1, pad_value=None) + b * 2).backward()
+    assert (b.grad == 2).all()
+
+
 def test_the_callers_starting_gradient_is_not_written_to():
     x, seed = Variable(np.ones(2)), np.ones(2)
     y = x + x + x
