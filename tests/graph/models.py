@@ -80,6 +80,11 @@ def block():
     )
 
 
+def summarized(m, x):
+    _, _, ys = m.lstm(None, None, list(x))
+    return F.stack([F.softmax(y[-1], 0) for y in ys]), F.stack([F.mean(y, 0) for y in ys], 1)
+
+
 def stepwise(m, x):
     h = np.zeros((1, len(x), 2), np.float32)
     _, ys = F.n_step_rnn(1, 0, h, m.rnn.ws, m.rnn.bs, F.transpose_sequence(F.separate(x)))
@@ -146,6 +151,21 @@ MODELS = {
         lambda: Net(stepwise, rnn=L.NStepRNNTanh(1, 3, 2, 0)),
         lambda n: (floats(n, 4, 3),),
         [0],
+    ),
+    "summary of each sequence": (
+        lambda: Net(summarized, lstm=L.NStepLSTM(1, 3, 2, 0)),
+        lambda n: (floats(n, 4, 3),),
+        [0],
+    ),
+    "pairs of examples": (
+        lambda: Net(lambda m, x: F.flatten(x @ x.T)),
+        lambda n: (floats(n, 3),),
+        [0],
+    ),
+    "added to each example": (
+        lambda: Net(lambda m, x, positions: x + positions),
+        lambda n: (floats(n, 4, 3), floats(4, 3)),
+        [0, None],
     ),
     "own constants": (lambda: Net(own_constants), lambda n: (floats(n, 3), ids(n) % 3), [0, 0]),
     "loss": (

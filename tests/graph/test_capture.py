@@ -45,6 +45,22 @@ def test_free_image_size_through_strides():
     assert_replays(graph, model, (floats(2, 2, 9, 16),))
 
 
+def test_a_slice_that_cuts_only_longer_inputs():
+    def model(x):
+        kept = x[:, :20]
+        return F.sum(kept, 1) / kept.shape[1]
+
+    assert_replays(capture(model, floats(2, 4), shapes=[("n", "time")]), model, (floats(3, 50),))
+
+
+def test_the_current_observation_is_left_alone():
+    model, reporter = L.Classifier(L.Linear(3, 9)), kusari.Reporter()
+    reporter.add_observer("main", model)
+    with reporter:
+        capture(model, (floats(2, 3), ids(2)))
+    assert not reporter.observation
+
+
 def test_names_follow_link_paths():
     make, arguments, _ = MODELS["convolutional"]
     graph = capture(make(), arguments(2))
@@ -134,6 +150,11 @@ def test_wrong_graphs_are_refused(body, message, example):
 def test_a_padding_mask_from_array_is_refused_though_the_example_has_no_padding():
     with pytest.raises(CaptureError, match="would freeze"):
         capture(lambda t: F.cast(t, "f") * (t.array != 0), ids(2, 6) + 5)
+
+
+def test_a_cut_at_the_longest_length_is_refused():
+    with pytest.raises(CaptureError, match="would freeze"):
+        capture(lambda x, n: x[:, : n.array.max()], (floats(20, 9), np.full(20, 7)))
 
 
 def test_a_fixed_batch_size_is_reported():

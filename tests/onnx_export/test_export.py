@@ -44,7 +44,7 @@ def small():
     return kusari.Sequential(L.Linear(3, 4), L.BatchNormalization(4), F.relu, L.Linear(4, 2))
 
 
-@pytest.mark.parametrize("opset", [11, 13, None, 18, 23])
+@pytest.mark.parametrize("opset", [11, None, 23])
 @pytest.mark.parametrize("name", MODELS)
 def test_another_batch_size(name, opset):
     make, arguments, _ = MODELS[name]

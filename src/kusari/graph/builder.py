@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from kusari.graph.operations import BINARY, UNARY
+from kusari.graph.operations import WHOLE
+from kusari.graph.rejoining import rejoined
 from kusari.graph.structure import Node, Value
 from kusari.utils.array import Array
 
-WHOLE = (None, None, 1)
 Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
 """By name of a built-in node class or whole function: ``rule(builder, node, *input_values)``, or
 ``rule(builder, *arguments)``. It returns the output Values, or None if it has no way."""
-
-_BY_ROWS = {*UNARY, *BINARY, "gelu", "elu", "leaky_relu", "clip", "cast", "linear", "layer_norm"}
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -94,7 +91,7 @@ class Builder:
         )
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
-        return self.shaped("reshape", shape, self._unshaped(x), shape=tuple(shape))
+        return self.shaped("reshape", shape, self.unshaped(x), shape=tuple(shape))
 
     def broadcast(self, x: Value, shape: Sequence[int]) -> Value:
         return self.shaped("broadcast", shape, x, shape=tuple(shape))
@@ -152,74 +149,13 @@ class Builder:
         if len(xs) == 1:
             return first
         if axis == 0 or all(x.shape == first.shape for x in xs):
-            whole = self._rejoined(xs)
+            whole = rejoined(self, xs)
             if whole is not None:
                 if axis:
                     whole = self.moveaxis(self.reshape(whole, (len(xs), *first.shape)), 0, axis)
                 return self.reshape(whole, shape)
         return self.shaped("concat", shape, *xs, axis=axis)
 
-    def _unshaped(self, x: Value) -> Value:
+    def unshaped(self, x: Value) -> Value:
         node = self.producers.get(x)
         return node.inputs[0] if node is not None and node.op == "reshape" else x
-
-    def _rejoined(self, pieces: Sequence[Value], depth: int = 30) -> Value | None:
-        """Return one value with the pieces' elements in order, if they were all cut from one.
-
-        A list with an item for each example then leaves no trace of its length in the graph.
-        """
-        found = [self.producers.get(self._unshaped(piece)) for piece in pieces]
-        nodes = [node for node in found if node is not None and found[0] and node.op == found[0].op]
-        if len(nodes) < len(pieces) or not depth:
-            return None
-        first = nodes[0]
-        if first.op == "slice":
-            return self._source_of(nodes)
-        at = int(first.op == "gather")  # a table is looked up by pieces of the indexes
-        if not (first.op in _BY_ROWS or (at and first.attrs["axis"] == 0)):
-            return None
-        rows = [node.inputs[at] for node in nodes]
-        others = first.inputs[:at] + first.inputs[at + 1 :]
-        if not all(
-            node.attrs == first.attrs
-            and row.ndim > (first.op == "layer_norm")
-            and row.shape[1:] == rows[0].shape[1:]
-            and len(node.inputs) == len(first.inputs)
-            and all(map(_same, others, node.inputs[:at] + node.inputs[at + 1 :]))
-            for node, row in zip(nodes, rows, strict=True)
-        ) or (first.op in BINARY and others[0].ndim >= rows[0].ndim):
-            return None
-        if first.op in BINARY and first.outputs[0].shape != rows[0].shape:
-            return None
-        whole = self._rejoined(rows, depth - 1)
-        if whole is None:
-            return None
-        count = sum(row.shape[0] for row in rows)
-        others.insert(at, self.reshape(whole, (count, *rows[0].shape[1:])))
-        y = Value("", (count, *first.outputs[0].shape[1:]), first.outputs[0].dtype)
-        node = self.append(first.op, others, [y], **first.attrs)
-        node.path, node.line, node.origin = first.path, first.line, first.origin
-        return y
-
-    def _source_of(self, slices: list[Node]) -> Value | None:
-        source, parts = slices[0].inputs[0], slices[0].attrs["slices"]
-        axis = next(i for i, part in enumerate(parts) if part != WHOLE)
-        reached = 0
-        for node in slices:
-            parts = node.attrs["slices"]
-            if node.inputs[0] is not source or any(
-                part != WHOLE for i, part in enumerate(parts) if i != axis
-            ):
-                return None
-            taken = range(source.shape[axis])[slice(*parts[axis])]
-            if taken.start != reached or taken.step != 1 or (axis and len(taken) != 1):
-                return None
-            reached += len(taken)
-        if reached != source.shape[axis] or not math.prod(source.shape):
-            return None
-        return self.moveaxis(source, axis, 0)
-
-
-def _same(a: Value, b: Value) -> bool:
-    both_numbers = a.kind == b.kind == "constant" and a.shape == b.shape == ()
-    return a is b or (both_numbers and bool(a.array == b.array))

@@ -14,13 +14,17 @@ from kusari.graph import probes
 from kusari.graph.merging import merge
 from kusari.graph.recording import Recorder
 from kusari.graph.replay import difference, to_host
-from kusari.graph.state import seeded
+from kusari.graph.state import seeded, unreported
 from kusari.graph.structure import BATCH, CaptureError, Graph, Sample, is_symbolic, unique_names
 from kusari.graph.trees import Tree
 from kusari.utils.array import Array
 
 Places = Mapping[str, Sequence[tuple[int, int]]]
 """For each free length, the inputs and axes that have it."""
+_IN_PLACE = (
+    " The model may write into an .array in place; use functions for that, or wrap that code with "
+    "as_funcnode."
+)
 
 
 class _Run(NamedTuple):
@@ -91,17 +95,18 @@ class _Experiments:
             for y, value, wanted in zip(results, graph.outputs, run.sample.outputs, strict=True):
                 if found := difference(y, wanted):
                     node = next(node for node in graph.nodes if value in node.outputs)
+                    advice = _IN_PLACE if y.shape == wanted.shape else ""
                     raise CaptureError(
-                        f"The graph's result differs from the model's after {node}: {found}. The "
-                        "model may write into an .array in place; use functions for that, or wrap "
-                        "that code with as_funcnode."
+                        f"The graph differs from the model after {node}: {found}.{advice}"
                     )
         return graph
 
     def fixed(self, final: bool) -> Graph:
         """Return the graph for the given shapes, if no data changes it."""
         shapes = [x.shape for x in self.arrays]
-        runs = [self._probe(shapes, bold, "shuffled", "repeated") for bold in ("high", "low")]
+        styles: list[probes.Style] = ["high", "low"]
+        styles += ["flat"] if any(x.dtype.kind in "iu" for x in self.arrays) else []
+        runs = [self._probe(shapes, bold, "shuffled", "repeated") for bold in styles]
         runs += [self._probe(shapes, "shuffled", "repeated")] if final else []
         graph = merge([run.graph for run in (self.given, *runs)], {})
         return self._checked(graph, runs[-1]) if final else graph
@@ -129,7 +134,12 @@ class _Experiments:
             except CaptureError:
                 if attempt == patient:
                     raise
-        graph = merge([run.graph for run in runs], {name: at[0] for name, at in places.items()})
+        firsts = {name: at[0] for name, at in places.items()}
+        graph = merge([run.graph for run in runs], firsts)
+        beyond = _beyond_slices(graph, points[-1])
+        if beyond != points[-1]:
+            runs.append(self._probe(self._shapes(places, beyond), "shuffled", "repeated"))
+            graph = merge([run.graph for run in runs], firsts)
         graph.sizes = given
         return self._checked(graph, runs[-1])
 
@@ -156,7 +166,8 @@ class _Experiments:
 
     def with_batch_axis(self) -> Graph:
         """Try axes until the model runs at other lengths and treats the examples separately."""
-        fallback, errors = None, []
+        fallback: Graph | None = None
+        errors = []
         for axes in probes.candidate_axes([x.shape for x in self.arrays]):
             places = {BATCH: [(i, axis) for i, axis in enumerate(axes) if axis is not None]}
             try:
@@ -165,6 +176,8 @@ class _Experiments:
                 errors.append((axes, error))
                 continue
             if self._keeps_examples_apart(graph, places):
+                if fallback and _has_free_output(fallback) and not _has_free_output(graph):
+                    break  # this axis is summed away, so it holds features
                 return graph
             if fallback is None and not any(axes):  # examples do mix, as in batch statistics
                 fallback = graph
@@ -174,6 +187,22 @@ class _Experiments:
             return fallback
         why = "With the axes {}: {}".format(*errors[0]) if errors else "No axis holds examples."
         raise CaptureError(f"No free batch axis was found. {why}")
+
+
+def _beyond_slices(graph: Graph, sizes: dict[str, int]) -> dict[str, int]:
+    """Return sizes at which a slice such as ``x[:100]`` of a free axis does cut something off."""
+    sizes = dict(sizes)
+    for node in graph.nodes:
+        if node.op == "slice":
+            for length, part in zip(node.inputs[0].shape, node.attrs["slices"], strict=True):
+                bounds = [abs(n) for n in part[:2] if isinstance(n, int) and abs(n) <= 4096]
+                for name in sizes.keys() & getattr(length, "symbols", ()):
+                    sizes[name] = max(sizes[name], max(bounds, default=0) // length.scale + 2)
+    return sizes
+
+
+def _has_free_output(graph: Graph) -> bool:
+    return any(is_symbolic(y.shape) for y in graph.outputs)
 
 
 def _finite(sample: Sample) -> bool:
@@ -253,7 +282,7 @@ def capture(
     Output_0 (batch, 2) = linear(/reshape, /W, /b)
     outputs: Output_0 (batch, 2)
     """
-    with using_config("train", train):
+    with using_config("train", train), unreported():
         lab = _Experiments(model, args, opaque)
         places = {} if shapes is None else _places(shapes, lab.arrays)
         search = shapes is None and variable_batch_size is not False

@@ -55,6 +55,7 @@ from kusari.functions.rnn.layer import RecurrentLayer
 from kusari.utils import force_array
 from kusari.utils.conv import get_deconv_outsize
 
+WHOLE = (None, None, 1)
 UNARY = (
     *("identity", "absolute", "exp", "log", "sqrt", "erf", "floor", "ceil", "sign"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arctanh"),

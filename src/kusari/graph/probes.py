@@ -12,7 +12,7 @@ from kusari.backend import get_device_from_array
 from kusari.graph.replay import to_host
 from kusari.utils.array import Array, Shape
 
-Style = Literal["high", "low", "shuffled", "repeated"]
+Style = Literal["high", "low", "flat", "shuffled", "repeated"]
 Axes = tuple[int | None, ...]
 
 
@@ -21,6 +21,7 @@ def other_data(example: Array, shape: Shape, style: Style, rng: Any) -> Array:
 
     ``repeated`` keeps its structure, and ``shuffled`` the range of its values. ``high`` and ``low``
     leave that range, to reach the other side of a model's conditions and the usual padding ids.
+    ``flat`` has one small integer throughout, which shows a use of the largest.
     """
     x = to_host(example)
     if not x.size:
@@ -35,6 +36,8 @@ def other_data(example: Array, shape: Shape, style: Style, rng: Any) -> Array:
         if x.dtype.kind == "f":
             y = y * rng.uniform(0.7, 1, shape) if x.any() else rng.uniform(-1, 1, shape)
             y = {"high": 4 * abs(y) + 0.5, "low": -0.1 * abs(y)}.get(style, y)
+        elif style == "flat":
+            y = np.full(shape, max(1, int(x.min()) - 1))
         elif style != "shuffled":
             small = rng.integers(0, max(2, min(x.max(), 3)), shape)
             y = np.where(
@@ -48,10 +51,11 @@ def candidate_axes(shapes: Sequence[Shape]) -> Iterator[Axes]:
     by_axis = itertools.chain.from_iterable(itertools.zip_longest(*shapes))
     for length in dict.fromkeys(filter(None, by_axis)):
         options = [[*(i for i, n in enumerate(shape) if n == length), None] for shape in shapes]
-        choices = itertools.islice(itertools.product(*options), 4096)
-        for axes in sorted(choices, key=lambda axes: axes.count(None))[:32]:
-            if axes.count(None) < len(axes):
-                yield axes
+        for first in options[0]:
+            choices = itertools.islice(itertools.product([first], *options[1:]), 4096)
+            for axes in sorted(choices, key=lambda axes: axes.count(None))[:16]:
+                if axes.count(None) < len(axes):
+                    yield axes
 
 
 def ladders(length: int, is_batch: bool) -> tuple[tuple[int, int, int], tuple[int, int, int]]:

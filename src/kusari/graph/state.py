@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,15 @@ import numpy as np
 from kusari.autograd import Parameter, Variable
 from kusari.backend import is_array
 from kusari.links.link import Link
+from kusari.reporter import get_current_reporter
+
+
+def unreported() -> AbstractContextManager[None]:
+    """Keep what a model reports out of the current observation."""
+    try:
+        return get_current_reporter().scope({})
+    except IndexError:
+        return nullcontext()
 
 
 @contextmanager
@@ -35,14 +44,14 @@ def missing_arrays(link: Link) -> int:
 
 
 class Snapshot:
-    """One link's attributes, persistent arrays, and the contents of its lists and dicts."""
+    """One link's attributes, and the contents of its arrays, lists and dicts."""
 
     def __init__(self, link: Link) -> None:
         self.link, self.attributes, self.missing = link, dict(vars(link)), missing_arrays(link)
         self.contents = [
             (value, value.copy())
             for name, value in self.attributes.items()
-            if (is_array(value) and name in link._persistent)
+            if is_array(value)
             or (type(value) in (list, dict) and name not in ("_children", "_layers"))
         ]
 

@@ -106,6 +106,18 @@ def _batch_normalization(g: Builder, f: Any, x: Value, *vectors: Value) -> Value
     return g("add", g("mul", centred, g("div", gamma, g("sqrt", g("add", var, f.eps)))), beta)
 
 
+@rule("GroupNormalization")
+def _group_normalization(g: Builder, f: Any, x: Value, gamma: Value, beta: Value) -> Value:
+    batch, channels, *space = x.shape
+    split, wide = (f.groups, channels // f.groups), np.promote_types(x.dtype, np.float32)
+    grouped = g.reshape(g.cast(x, wide), (batch, *split, *space))
+    axes = range(2, grouped.ndim)
+    centred = g("sub", grouped, g.reduce("mean", grouped, axes))
+    deviation = g("sqrt", g("add", g.reduce("mean", g("mul", centred, centred), axes), f.eps))
+    gamma, beta = (g.reshape(vector, split + (1,) * len(space)) for vector in (gamma, beta))
+    return g.reshape(g("add", g("mul", centred, g("div", gamma, deviation)), beta), x.shape)
+
+
 @rule("NormalizeL2")
 def _normalize(g: Builder, f: Any, x: Value) -> Value:
     x = g.cast(x, np.promote_types(x.dtype, np.float32))
