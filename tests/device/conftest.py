@@ -1,6 +1,8 @@
 """Runs these tests on CuPy where there is a GPU, and otherwise on the stand-in."""
 
 import functools
+import importlib.util
+import shutil
 import sys
 from pathlib import Path
 
@@ -10,6 +12,9 @@ import kusari
 from kusari.backend.pending import raise_pending
 from kusari.backends import cuda
 from kusari.kernels import special
+from kusari.kernels.gpu import convolution
+from tests.device.standin import MODULES
+from tests.device.standin.kernels import COMPILER
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -32,10 +37,10 @@ def has_gpu():
 @pytest.fixture
 def standin(monkeypatch):
     """The stand-in, in place of any real CuPy until the test ends."""
-    from tests.device.standin import MODULES
 
     def forget():
-        special._find.cache_clear()
+        for cached in special._find, convolution._cudnn, convolution._handle, convolution._plan:
+            cached.cache_clear()
         for name in ("available", "cupy", "cupyx", "cuda", "ndarray", "Device", "Event", "Stream"):
             vars(cuda).pop(name, None)
 
@@ -54,6 +59,22 @@ def cupy(request):
     with module.cuda.Device(0):
         yield module
         raise_pending()
+
+
+@pytest.fixture
+def fast_paths(cupy):
+    """Switch the fused kernels on, and cuDNN if it is installed."""
+    if shutil.which(COMPILER) is None and not has_gpu():
+        pytest.skip("the stand-in runs CUDA sources with a C++ compiler")
+    has_cudnn = "cudnn" in sys.modules or importlib.util.find_spec("cudnn")
+    with kusari.using_config("gpu_paths", "fused,cudnn" if has_cudnn else "fused"):
+        yield
+
+
+@pytest.fixture(params=["plain", "fast"])
+def either_path(request):
+    if request.param == "fast":
+        request.getfixturevalue("fast_paths")
 
 
 @pytest.fixture

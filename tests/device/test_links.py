@@ -123,7 +123,7 @@ def exercise(text, device):
 
 
 @pytest.mark.parametrize("text", LINKS)
-def test_link(text, cupy):
+def test_link(text, cupy, either_path):
     gpu = kusari.get_device(cupy.cuda.runtime.getDeviceCount() - 1)  # if it can be, not current
     wanted, wanted_state, is_random = exercise(text, kusari.get_device(-1))
     found, state, _ = exercise(text, gpu)

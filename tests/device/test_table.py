@@ -1,6 +1,7 @@
 """Every row of the table gives on a GPU what it gives on the host, with both derivatives."""
 
 import contextlib
+import operator
 
 import numpy as np
 import pytest
@@ -15,6 +16,9 @@ from tests.test_operations import TOLERANCE, as_list, directions
 # These read values on the host, as docs/gpu.md says.
 WAITING = ("forget", "roi_", "sparse_matmul", "spatial_pyramid_pooling_2d-small", "split_axis")
 ROWS = [row for row in all_rows() if row.name != "copy"]  # which leaves the device
+
+
+name_of = operator.attrgetter("name")
 
 
 class Sending:
@@ -51,7 +55,8 @@ def results(row, dtype, order, device, guard=contextlib.nullcontext):
     return [None if y is None else y.array for y in found]
 
 
-def check(row, dtype, order, gpu, guard):
+def check(row, dtype, order, gpu):
+    guard = contextlib.nullcontext if row.name.startswith(WAITING) else no_waiting
     wanted = results(row, dtype, order, kusari.get_device(-1))
     is_random = np.random.rand() != np.random.RandomState(0).rand()
     for got, want in zip(results(row, dtype, order, gpu, guard), wanted, strict=True):
@@ -65,8 +70,12 @@ def check(row, dtype, order, gpu, guard):
             np.testing.assert_allclose(got.get(), want, rtol=tolerance, atol=tolerance * scale)
 
 
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
+@pytest.mark.parametrize("row", ROWS, ids=name_of)
 def test_row(row, gpu):
-    guard = contextlib.nullcontext if row.name.startswith(WAITING) else no_waiting
     for dtype in row.dtypes:
-        check(row, dtype, row.order if dtype == "float64" else min(row.order, 1), gpu, guard)
+        check(row, dtype, row.order if dtype == "float64" else min(row.order, 1), gpu)
+
+
+@pytest.mark.parametrize("row", [row for row in ROWS if "float32" in row.dtypes], ids=name_of)
+def test_row_on_the_fast_paths(row, gpu, fast_paths):
+    check(row, "float32", min(row.order, 1), gpu)

@@ -53,7 +53,7 @@ def on_both(gpu, make, **options):
 
 
 @pytest.mark.parametrize("name", OPTIMIZERS)
-def test_optimizer(name, gpu):
+def test_optimizer(name, gpu, either_path):
     ours, hosts = on_both(gpu, getattr(optimizers, name))
     assert_same(ours.target, hosts.target)
     assert_same(ours, hosts, 1e-3)
@@ -81,7 +81,7 @@ def test_hook(hook, gpu):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, kusari.mixed16])
-def test_float16_with_loss_scaling(dtype, gpu):
+def test_float16_with_loss_scaling(dtype, gpu, either_path):
     with kusari.using_config("dtype", dtype):
         pair = [optimizers.MomentumSGD().setup(network().to_device(d)) for d in (gpu, CPU)]
     for optimizer in pair:
@@ -148,7 +148,7 @@ def trainer_on(device, out, epochs):
     return trainer
 
 
-def test_a_trainer_runs_and_resumes(gpu, tmp_path):
+def test_a_trainer_runs_and_resumes(gpu, either_path, tmp_path):
     trainer_on(0, tmp_path, 2).run()
     resumed, straight = trainer_on(0, tmp_path, 4), trainer_on(-1, tmp_path / "host", 4)
     serializers.load_npz(tmp_path / "best", resumed)
@@ -170,7 +170,7 @@ def test_a_trainer_waits_only_when_it_logs(gpu, tmp_path):
     assert updater.iteration == 2
 
 
-def test_training_on_a_gpu_that_is_not_current(second_gpu, cupy):
+def test_training_on_a_gpu_that_is_not_current(second_gpu, cupy, either_path):
     ours, hosts = on_both(second_gpu, optimizers.Adam)
     assert_same(ours.target, hosts.target)
     assert cupy.cuda.Device().id == 0

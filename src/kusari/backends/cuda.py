@@ -15,6 +15,7 @@ from typing import Any, NoReturn, Self
 from kusari.backend import GpuDevice, get_array_module
 from kusari.backend.arrays import is_gpu_array, require_cupy, unwrap
 from kusari.backend.devices import CPU, cupy_device
+from kusari.configuration import config, global_config
 from kusari.utils.absent import AbsentError, absent
 from kusari.utils.array import Array
 
@@ -262,17 +263,14 @@ def fuse(*args: Any, **kwargs: Any) -> Any:
 
 # cuDNN's settings
 
-_workspace_size = 8 * 1024 * 1024
-
 
 def get_max_workspace_size() -> int:
     """Return the bytes of scratch memory that a GPU convolution may use."""
-    return _workspace_size
+    return int(config.cudnn_workspace_size)
 
 
 def set_max_workspace_size(size: int) -> None:
-    global _workspace_size
-    _workspace_size = size
+    global_config.cudnn_workspace_size = size
 
 
 def should_use_cudnn(level: str, lowest_version: int = 0) -> bool:

@@ -56,7 +56,7 @@ def lstm_cell_grad(c_prev: Array, x: Array, gc: Array, gh: Array) -> tuple[Array
     return gc_prev, get_array_module(x).stack((ga, gi, gf, go), 2).reshape(x.shape)
 
 
-def _steps(sizes: tuple[int, ...], reverse: bool) -> list[tuple[slice, int]]:
+def steps_of(sizes: tuple[int, ...], reverse: bool) -> list[tuple[slice, int]]:
     bounds = pairwise(accumulate(sizes, initial=0))
     steps = [(slice(start, stop), stop - start) for start, stop in bounds]
     return steps[::-1] if reverse else steps
@@ -90,7 +90,7 @@ def recur(
     xp, cell = get_array_module(gates), CELLS[kind]
     y, h_prev = (xp.empty((len(gates), h.shape[1]), h.dtype) for _ in range(2))
     memo = xp.empty_like(y) if GATES[cell] > 1 else h_prev
-    for rows, n in _steps(sizes, reverse):
+    for rows, n in steps_of(sizes, reverse):
         h_prev[rows] = h[:n]
         now, lateral = gates[rows], products.linear(h[:n], weight, bias)
         if c is not None:
@@ -134,7 +134,7 @@ def recur_grad(
     xp, cell = get_array_module(gates), CELLS[kind]
     g_input = xp.empty_like(gates)
     g_state = xp.empty_like(gates) if cell == "gru" else g_input
-    for rows, n in _steps(sizes, not reverse):
+    for rows, n in steps_of(sizes, not reverse):
         g, direct = gh[:n] + gy[rows], 0
         if gc is not None:
             i, f, a, o = _blocks(gates[rows], cell)

@@ -12,8 +12,9 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from tests.device.standin import rules
+from tests.device.standin import cudnn, rules
 from tests.device.standin.arrays import call, ndarray, ufunc, unwrap, wrap
+from tests.device.standin.kernels import RawKernel
 from tests.device.standin.rules import OFFERED, by_keyword
 
 CREATING = {"arange", "empty", "eye", "full", "identity", "indices", "linspace", "ones", "tri",
@@ -126,6 +127,7 @@ def _modules():
         __version__="stand-in",
         ndarray=ndarray,
         ufunc=ufunc,
+        RawKernel=RawKernel,
         asnumpy=lambda a: a.get() if isinstance(a, ndarray) else np.asarray(a),
         fft=_mirror("cupy.fft", np.fft),
         linalg=_mirror("cupy.linalg", np.linalg),
@@ -136,6 +138,7 @@ def _modules():
             Event=rules.Event,
             Stream=rules.Stream,
             get_current_stream=lambda: rules.Stream.null,
+            get_elapsed_time=lambda start, stop: stop.time - start.time,
             runtime=runtime,
         ),
     )
@@ -148,7 +151,7 @@ def _modules():
         errstate=lambda linalg: contextlib.nullcontext(),
     )
     modules = cupy, cupy.fft, cupy.linalg, cupy.random, cupy.cuda, cupyx, cupyx.scipy
-    return {module.__name__: module for module in (*modules, special, sparse)}
+    return {module.__name__: module for module in (*modules, special, sparse)} | {"cudnn": cudnn}
 
 
 MODULES = _modules()

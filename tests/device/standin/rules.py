@@ -41,6 +41,7 @@ def by_keyword(name, parameters, args, kwargs):
 class _State(threading.local):
     current = 0
     may_wait = True
+    time = 0.0
 
 
 state = _State()
@@ -129,6 +130,7 @@ class Event:
         self._copies = []
 
     def record(self, stream=None):
+        self.time = state.time
         self._copies, unfinished_copies[:] = list(unfinished_copies), []
 
     @property
