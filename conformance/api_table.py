@@ -13,7 +13,6 @@ import re
 import sys
 import unittest
 
-NOT_BUILT = ("chainermn",)
 # Members and arguments that serve only ChainerX, iDeep, cuDNN, layouts and static graphs.
 LEFT_OUT = re.compile(
     "chainerx|chx_array|fallback|ideep|layout|impl_selector|^(_|static_|backward_gpu|broadcast_to)"
@@ -61,18 +60,12 @@ def faults(row):
 def main(path):
     with open(path, encoding="utf-8") as table:
         rows = list(csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE))
-    built = [row for row in rows if not row["name"].startswith(NOT_BUILT)]
-    wrong = {row["name"]: found for row in built if (found := faults(row))}
+    wrong = {row["name"]: found for row in rows if (found := faults(row))}
     for name, found in wrong.items():
         print(f"{name}: {'; '.join(found)}")
-    absent = [
-        r["name"] for r in built if r["name"] not in wrong and is_stand_in(resolve(r["name"]))
-    ]
+    absent = [r["name"] for r in rows if r["name"] not in wrong and is_stand_in(resolve(r["name"]))]
     print(f"Stand-ins that explain their absence: {', '.join(absent)}")
-    print(
-        f"{len(built) - len(wrong)} of {len(built)} names are in order; "
-        f"{len(rows) - len(built)} more belong to {', '.join(NOT_BUILT)}"
-    )
+    print(f"{len(rows) - len(wrong)} of {len(rows)} names are in order")
     return bool(wrong)
 
 

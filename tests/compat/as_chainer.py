@@ -135,7 +135,7 @@ def test_chainerx_and_ideep_report_themselves_unavailable():
         ("chainer.links.caffe", "CaffeFunction", "Caffe"),
         ("chainer.exporters.caffe", "export", "Caffe"),
         ("chainer.links", "TheanoFunction", "Theano"),
-        ("chainermn", "create_communicator", "multi-node"),
+        ("chainermn.communicators._memory_utility", "DeviceMemory", "NCCL"),
     ],
 )
 def test_what_is_left_out_imports_and_says_so_on_use(module, name, word):

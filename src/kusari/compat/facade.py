@@ -19,6 +19,8 @@ _HIDDEN_BY_A_FUNCTION = (
     "chainer.dataset.tabular.from_data",
     "chainer.utils.experimental",
     "chainer.utils.nondeterministic",
+    "chainermn.functions.pseudo_connect",
+    "chainermn.links.create_mnbn_model",
 )
 _originals: dict[tuple[str, str], Any] = {}  # what assignments have replaced
 

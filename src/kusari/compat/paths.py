@@ -133,10 +133,20 @@ chainer.utils.type_check -> utils.type_check:
 chainer.variable -> autograd compat.pickles:
 chainer.warnings -> compat.internals:
 chainerx -> compat.chainerx: testing
-chainermn -> : communicators datasets extensions functions global_except_hook iterators links nccl
-    optimizers
-chainermn.communicators -> : _communication_utility _memory_utility mpi_communicator_base
-chainermn.functions -> : batch_normalization
+chainermn -> distributed:
+chainermn.communicators -> distributed.communicators: _communication_utility _memory_utility
+    communicator_base mpi_communicator_base
+chainermn.datasets -> distributed.datasets: empty_dataset scatter
+chainermn.extensions -> distributed.extensions: _multi_node_snapshot allreduce_persistent checkpoint
+    multi_node_early_stopping_trigger multi_node_evaluator observation_aggregator
+chainermn.functions -> distributed.functions: batch_normalization collective_communication
+    point_to_point_communication pseudo_connect
+chainermn.global_except_hook -> distributed.global_except_hook:
+chainermn.iterators -> distributed.iterators: multi_node_iterator synchronized_iterator
+chainermn.links -> compat.multi_node distributed.links: batch_normalization create_mnbn_model
+    multi_node_chain_list n_step_rnn
+chainermn.nccl -> :
+chainermn.optimizers -> distributed.optimizers:
 onnx_chainer -> compat.onnx_chainer onnx: testing
 onnx_chainer.context -> onnx.context:
 onnx_chainer.onnx_helper -> onnx.onnx_helper:
@@ -154,6 +164,7 @@ ALIASES = {
 
 _CAFFE = "Kusari has no Caffe support. Convert the model with Chainer once, and load its npz file."
 _THEANO = "Kusari has no Theano support. Write the operation as a FunctionNode."
+_NCCL = "Kusari has none of these NCCL internals. Use the communicator's collectives."
 LEFT_OUT = {
     "chainer.exporters": _CAFFE,
     "chainer.links.caffe": _CAFFE,
@@ -161,7 +172,9 @@ LEFT_OUT = {
     "chainer.links.theano": _THEANO,
     "chainer.links.TheanoFunction": _THEANO,
     "chainerx": "Kusari has no ChainerX. Use NumPy or CuPy arrays.",
-    "chainermn": "Kusari has no multi-node training yet.",
+    "chainermn.communicators._communication_utility": _NCCL,
+    "chainermn.communicators._memory_utility": _NCCL,
+    "chainermn.nccl": _NCCL,
 }
 """Whatever stands at or below these paths imports, and gives this reason when it is used."""
 

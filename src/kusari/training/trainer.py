@@ -47,6 +47,7 @@ class Trainer:
     _snapshot_elapsed_time = 0.0
     _final_elapsed_time: float | None = None
     _done = False
+    _reached_end = False  # the stop trigger has fired, so finalizers follow no failure
     _remaining: deque[str] | None = None  # extensions yet to have their turn in this iteration
     _checkpoint: Checkpoint | None = None  # loaded, and applied when the loop starts
 
@@ -172,6 +173,7 @@ class Trainer:
             self._run_extensions(entries, names, always=self.is_before_training)
         while signals.received is None:
             if self.stop_trigger(self):
+                self._reached_end = True
                 return
             self.observation = {}
             with self.reporter.scope(self.observation):

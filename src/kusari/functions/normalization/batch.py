@@ -81,7 +81,12 @@ def _as_parameter(vector: Array, like: Any) -> Array:
 
 
 class BatchNormalization(_Normalizing):
-    """After `forward`, `mean`, `var` and `inv_std` hold the batch's statistics."""
+    """After `forward`, `mean`, `var` and `inv_std` hold the batch's statistics.
+
+    A subclass whose batch is spread over `_parts` processes overrides `_moments` and `_joined`.
+    """
+
+    _parts = 1
 
     def __init__(
         self,
@@ -106,6 +111,13 @@ class BatchNormalization(_Normalizing):
         """Return the means and variances of the columns, and the number of rows behind them."""
         return *kernels.column_moments(x), len(x)
 
+    def _joined(self, *sums: Any) -> Sequence[Any]:
+        """Turn sums over the rows at hand into sums over the whole batch."""
+        return sums
+
+    def _own_share(self, grad: Any) -> Any:
+        return grad if self._parts == 1 else grad / self._parts
+
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)
         x, gamma, beta = self._prepare(inputs)
@@ -115,8 +127,11 @@ class BatchNormalization(_Normalizing):
         self.mean, self.var, self.inv_std = (v.reshape(shape) for v in (mean, var, inv_std))
         if self._count and not config.in_recomputing:
             self._blend(self.running_mean, self.mean)
-            self._blend(self.running_var, self.var * (self._count / max(self._count - 1, 1)))
+            self._blend(self.running_var, self.var * self._unbiasing())
         return (self._like(kernels.column_affine(x, mean, gamma * inv_std, beta), inputs[0]),)
+
+    def _unbiasing(self) -> float:
+        return self._count / max(self._count - 1, 1)
 
     def _blend(self, running: Array, latest: Array) -> None:
         if running is not None:
@@ -127,7 +142,7 @@ class BatchNormalization(_Normalizing):
             return self._recorded_vjp(gy, x, gamma)
         columns, g = self._columns(x), self._columns(gy)
         mean, inv_std = self.mean.ravel(), self.inv_std.ravel()
-        gbeta, covariance = kernels.column_grad_sums(columns, g, mean)
+        gbeta, covariance = self._joined(*kernels.column_grad_sums(columns, g, mean))
         ggamma = covariance * inv_std
         gx = None
         if 0 in needs:
@@ -135,26 +150,32 @@ class BatchNormalization(_Normalizing):
             share = scale / -max(self._count, 1)
             slope, offset = share * ggamma * inv_std, share * gbeta
             gx = self._like(kernels.column_affine_grad(columns, g, mean, scale, slope, offset), x)
-        return gx, _as_parameter(ggamma, gamma), _as_parameter(gbeta, gamma)
+        return gx, *(_as_parameter(self._own_share(grad), gamma) for grad in (ggamma, gbeta))
 
     def _recorded_vjp(self, gy: Any, x: Any, gamma: Any) -> Sequence[Any]:
-        wide_x, scale = self._widened(x, gamma)
-        gx, unit_gy = standardized_vjp(wide_x, Cast(self._wide).on(gy), scale, self.axis, self.eps)
-        ggamma, gbeta = (cast_like(Sum(self.axis).on(g), gamma) for g in unit_gy)
-        return cast_like(gx, x), ggamma, gbeta
+        def joined_mean(value: Variable) -> Any:
+            return self._joined(Sum(self.axis, keepdims=True).on(value))[0] / max(self._count, 1)
+
+        (wide_x, scale), g = self._widened(x, gamma), Cast(self._wide).on(gy)
+        mean = None if self._parts == 1 else joined_mean
+        gx, unit_gy = standardized_vjp(wide_x, g, scale, self.axis, self.eps, mean)
+        sums = self._joined(*(Sum(self.axis).on(g) for g in unit_gy))
+        return cast_like(gx, x), *(cast_like(self._own_share(grad), gamma) for grad in sums)
 
 
 def standardized_vjp(
-    x: Variable, gy: Variable, gamma: Variable, axes: Shape, eps: float
+    x: Variable, gy: Variable, gamma: Variable, axes: Shape, eps: float, mean: Any = None
 ) -> tuple[Variable, tuple[Variable, Variable]]:
     """Differentiate ``gamma * (x - mean) / std + beta`` with recorded operations.
 
-    Returns the gradient of `x`, and those of gamma and beta before they are summed.
+    Returns the gradient of `x`, and those of gamma and beta before they are summed. A function
+    `mean` replaces the mean over `axes`.
     """
 
-    def mean(value: Variable) -> Any:
+    def plain_mean(value: Variable) -> Any:
         return Mean(axes, keepdims=True).on(value) if x.size else 0
 
+    mean = mean or plain_mean
     centred = x - mean(x)
     inv_std = (mean(centred * centred) + eps) ** -0.5
     unit, g = centred * inv_std, gy * gamma
