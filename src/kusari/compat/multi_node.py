@@ -20,7 +20,8 @@ class MultiNodeBatchNormalization(normalization.MultiNodeBatchNormalization):
 
     def __init__(self, size: Any, comm: Communicator, *args: Any, **options: Any) -> None:
         like_chainer = "initial_avg_var" not in options
-        super().__init__(size, comm, *args, **{"initial_avg_var": 0} | options)
+        options.setdefault("initial_avg_var", 0)
+        super().__init__(size, comm, *args, **options)
         self._unbiases_by_rank = like_chainer
 
 
