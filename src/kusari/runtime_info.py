@@ -19,7 +19,7 @@ EXTRAS = {
     "demo": ("matplotlib", "sklearn"),
     "hdf5": ("h5py",),
     "image": ("PIL",),
-    "mpi": ["mpi4py"],
+    "mpi": ("mpi4py",),
     "plot": ("matplotlib",),
     "safetensors": ("safetensors",),
     "scipy": ("scipy",),
