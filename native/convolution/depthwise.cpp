@@ -18,6 +18,8 @@ void add_products(const Run run, const float* x, const float* gy, Index channels
           const Index at =
               run.offset + (pixel + k / kVectors) * run.step + c + k % kVectors * kLanes;
           slopes[k % kVectors][k / kVectors] = load(gy + at, lanes);
+          run.fetch_own(gy, pixel + k / kVectors, c + k % kVectors * kLanes);
+          run.fetch_other(x, pixel + k / kVectors, c + k % kVectors * kLanes);
         }
         for (Index i = 0; i < run.count; ++i) {
           const float* in = x + run.origin + pixel * run.origin_step + run.taps[i].offset + c;
@@ -46,7 +48,7 @@ void filter_depthwise(const Filtering& job, const Images& source, const Images& 
     return load(x + at, lanes) * load(w + tap * step + c);
   };
   Stencil(job.windows, job.target_side(), job.batch, channels)
-      .walk_in_parallel(tap_summer(target, term, plus_bias(job.bias)));
+      .walk_in_parallel(tap_summer(source.data, target, term, plus_bias(job.bias)));
 }
 
 void depthwise_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw) {

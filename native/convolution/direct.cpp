@@ -140,6 +140,14 @@ class WeightGradProduct final : public RowProduct {
     }
   }
 
+  Upcoming memory_of(Range k) const override {
+    const Upcoming slopes = RowProduct::memory_of(k);
+    if (k.size() * x_.step[2] <= slopes.floats) return slopes;
+    const float* first;
+    x_.point_to({k.begin, k.begin + 1}, 0, &first);
+    return {first + table_.run_offsets.back(), k.size() * x_.step[2]};
+  }
+
   Index channel_, run_;
   const TapTable& table_;
   const Lattice& x_;

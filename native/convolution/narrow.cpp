@@ -49,7 +49,7 @@ void filter_narrow(const Filtering& job, const Images& source, const Images& tar
                           Index tap, Index at, Index, auto lanes) {
       return load(from + (at - skipped + tap * channels), lanes);
     };
-    stencil.walk(part, tap_summer(target, term, plus_bias(job.bias)));
+    stencil.walk(part, tap_summer(nullptr, target, term, plus_bias(job.bias)));
   });
 }
 

@@ -14,10 +14,9 @@ using namespace winograd;
 constexpr int kPositions = 36;
 constexpr Index kMostRows = 96;
 
-Index tune(const char* name, Index fallback) {
-  const char* text = getenv(name);
-  return text ? atol(text) : fallback;
-}
+// Block sizes, found by timing on a core with 1 MiB of level-2 cache.
+constexpr Index kTilesPerBlock = 24, kFewTiles = 64, kFilterDepth = 32;
+constexpr Index kTilesPerGradient = 128, kOutputsPerGradient = 64;
 
 // Transformed values: a (rows, channels) matrix for each position in a tile.
 struct Stack {
@@ -188,7 +187,7 @@ void filter_many_tiles(const Filtering& job, const TileReader& reader, const Ima
   const Index count = reader.tiles.count;
   const double cycles = product_cycles(kPositions * k.size() * n.size());
   const int threads = threads_for(count * cycles);
-  const Index blocks = round_up(ceil_div(count, tune("TB", 24)), threads);
+  const Index blocks = round_up(ceil_div(count, kTilesPerBlock), threads);
   run_tasks(blocks, [&](Index block) {
     const Range some = share(count, blocks, block, kTileRows);
     Stack inputs = Stack::by_rows(some.size(), k.size());
@@ -210,7 +209,7 @@ void filter_many_tiles(const Filtering& job, const TileReader& reader, const Ima
 // filters, whose transforms, four times the weights' size, then never leave its cache.
 void filter_few_tiles(const Filtering& job, const TileReader& reader, const Images& target) {
   const Range k{0, job.sources()}, n{0, job.targets()}, all{0, reader.tiles.count};
-  const Index depth = tune("KB", 32);
+  const Index depth = kFilterDepth;
   Stack inputs = Stack::by_panels(all.size(), k.size(), depth);
   const Buffer storage(inputs.floats());
   inputs.data = storage.data();
@@ -279,7 +278,8 @@ void weight_grad_from(Range some, Index chunk, const TileReader& x, const TileRe
   const Scratch scratch(inputs.floats() + slopes.floats());
   inputs.data = scratch.data();
   slopes.data = inputs.data + inputs.floats();
-  const Index height = even_block(m.size(), tune("WH", 64), 2), strips = ceil_div(m.size(), height);
+  const Index height = even_block(m.size(), kOutputsPerGradient, 2),
+              strips = ceil_div(m.size(), height);
   for (Index first = some.begin; first < some.end; first += chunk) {
     const Index count = some.from(first, chunk).size();
     parallel_for(count, x.cycles_per_tile() + gy.cycles_per_tile(), 1, [&](Range part) {
@@ -308,7 +308,7 @@ bool winograd_pays(const Convolution& job) {
   const double pairs = double(job.inputs) * ceil_div(job.outputs, kLanes);
   const double vectors = ceil_div(job.inputs, kLanes) + ceil_div(job.outputs, kLanes);
   const double direct = pairs * (4.5 * pixels + 40);
-  const double transformed = pairs * (20 * tiles + tune("WC", 160)) + 150 * vectors * tiles;
+  const double transformed = pairs * (20 * tiles + 160) + 150 * vectors * tiles;
   return std::min(job.inputs, job.outputs) >= 8 && transformed < 0.85 * direct;
 }
 
@@ -318,7 +318,7 @@ void filter_by_winograd(const Filtering& job, const Images& source, const Images
     return job.transposed ? 2 - job.windows[axis].pad : job.windows[axis].pad;
   };
   const TileReader reader(tiles, source, pad(1), pad(2));
-  const bool few = tiles.count <= tune("FEW", 64) && job.targets() >= kPanel * thread_count();
+  const bool few = tiles.count <= kFewTiles && job.targets() >= kPanel * thread_count();
   (few ? filter_few_tiles : filter_many_tiles)(job, reader, target);
 }
 
@@ -326,7 +326,7 @@ void winograd_weight_grad(const Convolution& job, const Images& x, const Images&
   const Tiles tiles(job.batch, gy.size[1], gy.size[2]);
   const TileReader inputs(tiles, x, job.windows[1].pad, job.windows[2].pad),
       slopes(tiles, gy, 0, 0);
-  const Index chunk = tune("WT", 128), size = job.weight_count();
+  const Index chunk = kTilesPerGradient, size = job.weight_count();
   const Index parts = std::min<Index>(thread_count(), tiles.count / chunk);
   if (parts < thread_count())
     return weight_grad_from({0, tiles.count}, 2 * chunk, inputs, slopes, gw);

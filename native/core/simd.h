@@ -90,6 +90,11 @@ KUSARI_INLINE void copy_floats(float* to, const float* from, Index n) {
   each_vector(n, [&](Index i, auto lanes) { store(to + i, load(from + i, lanes), lanes); });
 }
 
+// Asks for a cache line. The address may be any guess: this never faults.
+KUSARI_INLINE void fetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
 KUSARI_INLINE void prefetch(const float* p, Index floats) {
   for (Index i = 0; i < floats; i += 16) __builtin_prefetch(p + i);
 }

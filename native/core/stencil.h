@@ -22,6 +22,18 @@ struct Run {
   Index origin, origin_step;  // on the other side, to add to each tap's offset
   const Tap* taps;            // by rising number
   Index count;
+
+  // Blocks jump between pixels, which defeats the processor's own prefetching. These ask for an
+  // element of a pixel some way ahead: its own, and the one that it reads last in memory.
+  static constexpr Index kAhead = 8;
+  KUSARI_INLINE void fetch_own(const float* data, Index pixel, Index channel) const {
+    fetch(uintptr_t(data) + sizeof(float) * (offset + (pixel + kAhead) * step + channel));
+  }
+  KUSARI_INLINE void fetch_other(const float* data, Index pixel, Index channel) const {
+    const Index last = count ? std::max(taps[0].offset, taps[count - 1].offset) : 0;
+    fetch(uintptr_t(data) +
+          sizeof(float) * (origin + (pixel + kAhead) * origin_step + last + channel));
+  }
 };
 
 class Stencil {
@@ -75,9 +87,10 @@ KUSARI_INLINE void each_block_of(Index length, Index channels, F f) {
 
 // Returns the visitor that writes each pixel of `y` as finish(sum, channel, lanes), where the sum
 // is that of term(tap number, index in the other side, channel, lanes) over the pixel's taps.
+// `x` is that other side, to prefetch from; it may be null.
 template <class Term, class Finish>
-auto tap_summer(const Images& y, Term term, Finish finish) {
-  return [term, finish, out = y.data, channels = y.channels](const Run& given) {
+auto tap_summer(const float* x, const Images& y, Term term, Finish finish) {
+  return [x, term, finish, out = y.data, channels = y.channels](const Run& given) {
     const Run run = given;  // local copies stay in registers
     const Term local_term = term;
     const auto block = [&](Index pixel, auto pixels, Index c, auto vectors, auto lanes) {
@@ -97,6 +110,8 @@ auto tap_summer(const Images& y, Term term, Finish finish) {
 #pragma GCC unroll 8
       for (int k = 0; k < kPixels * kVectors; ++k) {
         const Index channel = c + k % kVectors * kLanes;
+        run.fetch_own(out, pixel + k / kVectors, channel);
+        if (x) run.fetch_other(x, pixel + k / kVectors, channel);
         store(first + k / kVectors * run.step + channel, finish(sums[k], channel, lanes), lanes);
       }
     };

@@ -47,7 +47,7 @@ Tensor add_to_taps(const Tensor& grad, const Integers& indexes, const Windows& w
     return IntVec(load(chosen + at, lanes)) == int32_t(tap) ? load(g + at, lanes) : Vec{};
   };
   Stencil(windows, kInput, gy.batch, gy.channels)
-      .walk_in_parallel(tap_summer(gx, term, plus_bias(nullptr)));
+      .walk_in_parallel(tap_summer(gy.data, gx, term, plus_bias(nullptr)));
   return gx.tensor;
 }
 KERNEL(add_to_taps);
@@ -60,7 +60,7 @@ Tensor sum_between(const Tensor& input, const Windows& windows, float factor,
     return load(x + at, lanes);
   };
   const auto scaled = [factor](Vec sum, Index, auto) { return sum * factor; };
-  Stencil(windows, to, x.batch, x.channels).walk_in_parallel(tap_summer(y, term, scaled));
+  Stencil(windows, to, x.batch, x.channels).walk_in_parallel(tap_summer(x.data, y, term, scaled));
   return y.tensor;
 }
 

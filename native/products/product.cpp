@@ -10,6 +10,7 @@ namespace {
 constexpr Index kBlockFloats = kLanes == 16 ? 96 << 10 : 48 << 10;
 constexpr Index kMostDepth = 512, kMostTappedDepth = kBlockFloats / kPanel;
 
+constexpr Index kStreamDepth = 128, kWidestStream = 512;
 constexpr Index kAhead = 12;  // how many rows before their use strided rows are fetched
 
 // Into how many parts the threads cut the rows, the columns and the depth.
@@ -48,6 +49,11 @@ class MatrixProduct final : public RowProduct {
     const bool compact = right_.row_stride > 0 && right_.row_stride <= kPanel;
     const bool whole_vectors = right_.column_stride == 1 && n_ % kLanes == 0;
     return whole_vectors && (rows <= kTileRows || compact) ? &right_ : nullptr;
+  }
+  Upcoming memory_of(Range k) const override {
+    const Upcoming left = RowProduct::memory_of(k);
+    const Index floats = k.size() * right_.row_stride;
+    return left.floats && floats > left.floats ? Upcoming{right_.at(k.begin, 0), floats} : left;
   }
   Matrix right_;
 };
@@ -122,7 +128,11 @@ double Product::cycles() const {
 
 void Product::run_block(Range rows, Range columns, Range depth, const float* bias,
                         float* partial) const {
-  const Index most = taps_ > 1 ? kMostTappedDepth / taps_ : kMostDepth;
+  // The next block of the depth is fetched beside this one, if both fit the cache.
+  const Index unit_floats = memory_of({0, 1}).floats;
+  const bool streams =
+      unit_floats > 0 && unit_floats <= kWidestStream && rows.size() <= kWidestStream;
+  const Index most = taps_ > 1 ? kMostTappedDepth / taps_ : streams ? kStreamDepth : kMostDepth;
   const Index block_k = even_block(depth.size(), most, taps_ > 1 || depth.size() < most ? 1 : 16);
   const Index step = std::min(kPanel, round_up(columns.size(), kLanes));
   const Index stride = checked_product(block_k * std::max<Index>(taps_, 1), step);
@@ -152,8 +162,16 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
         for (Index i = 0; i < m.size(); ++i) {
           result[i] = (partial ? partial + (row + i) * n_ : result[i]) + column;
         }
+        Upcoming next;
+        if (streams && k.end < depth.end) {
+          const Range ahead = depth.from(k.end, block_k);
+          const auto at = [&](Index i) {
+            return ahead.begin + ahead.size() * (i - rows.begin) / rows.size();
+          };
+          next = memory_of({at(m.begin), at(m.end)});
+        }
         multiply_rows(left, result, m.size(), where, right,
-                      {bias ? bias + column : nullptr, unit > depth.begin});
+                      {bias ? bias + column : nullptr, unit > depth.begin}, next);
       }
     }
   }
@@ -211,6 +229,11 @@ Depth RowProduct::left_rows(Range rows, Range k, const float** pointers, float* 
   }
   for (Index i = 0; i < height; ++i) pointers[i] = scratch + i / kTileRows * strip + i % kTileRows;
   return one_run(k.size(), kTileRows);
+}
+
+Upcoming RowProduct::memory_of(Range k) const {
+  if (left_.row_stride != 1 || left_.column_stride <= 1) return {};
+  return {left_.at(0, k.begin), k.size() * left_.column_stride};
 }
 
 void RowProduct::result_rows(Range rows, float** pointers) const {

@@ -45,6 +45,9 @@ class Product {
   virtual void result_rows(Range rows, float** pointers) const = 0;
   // The right factor itself, if reading it in place beats packing it for so few rows.
   virtual const Matrix* unpacked_right(Index rows) const { return nullptr; }
+  // If the depth runs across the rows of memory, as in a weight gradient: the stretch of memory
+  // that this part of it covers in the wider factor.
+  virtual Upcoming memory_of(Range k) const { return {}; }
 
   Index m_, n_, k_, taps_;
 
@@ -61,6 +64,7 @@ class RowProduct : public Product {
  protected:
   Depth left_rows(Range rows, Range k, const float** pointers, float* scratch) const override;
   void result_rows(Range rows, float** pointers) const override;
+  Upcoming memory_of(Range k) const override;
 
  private:
   Matrix left_;

@@ -5,7 +5,7 @@
 namespace kusari {
 namespace {
 
-constexpr Index kLine = 16;  // floats in a cache line
+constexpr Index kLineBytes = 64;
 
 struct Tile {
   const float* const* left;
@@ -14,8 +14,9 @@ struct Tile {
   Index right_step, column;
   Part last;  // the lanes of the last vector
   Start start;
-  const float* upcoming;  // moves on by `upcoming_step` for each element of the depth
+  uintptr_t upcoming;  // moves on by `upcoming_step` bytes for each element of the depth
   Index upcoming_step;
+  Index result_ahead;  // bytes from each row of the result to the one to fetch
 };
 
 template <int Rows, int Vectors>
@@ -28,11 +29,11 @@ void multiply_tile(const Tile& tile, const Depth& depth) {
 #pragma GCC unroll 4
     for (int j = 0; j < Vectors; ++j) {
       sums[i][j] = Vec{};
-      __builtin_prefetch(tile.result[i] + tile.column + j * kLanes, 1);
+      fetch(uintptr_t(tile.result[i] + tile.column + j * kLanes) + tile.result_ahead);
     }
   }
   const float* b = tile.right;
-  uintptr_t upcoming = uintptr_t(tile.upcoming);
+  uintptr_t upcoming = tile.upcoming;
   const Index step = depth.step, right_step = tile.right_step, upcoming_step = tile.upcoming_step;
   for (Index run = 0; run < depth.runs; ++run) {
     const Index end = depth.offsets[run] + depth.run * step;
@@ -46,7 +47,7 @@ void multiply_tile(const Tile& tile, const Depth& depth) {
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) sums[i][j] += factor * row[j];
       }
-      __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);
+      fetch(upcoming);
       upcoming += upcoming_step;
       b += right_step;
     }
@@ -83,26 +84,39 @@ constexpr auto kTileKernels =
 
 void multiply_rows(const float* const* left, float* const* result, Index rows, const Depth& depth,
                    const Panels& right, Start start, Upcoming upcoming) {
-  const Index strips = ceil_div(rows, kTileRows), length = depth.runs * depth.run;
-  Tile tile{left, result, nullptr, right.step, 0, {}, start, right.data, 0};
-  if (upcoming.floats && length) {
-    const Index steps = strips * ceil_div(right.columns, kPanel) * length;
-    tile.upcoming = upcoming.data;
-    tile.upcoming_step = std::min<Index>(ceil_div(upcoming.floats * 4, steps), kLine * 4);
+  const Index length = std::max<Index>(depth.runs * depth.run, 1);
+  const Index steps = ceil_div(right.columns, kPanel) * length;  // in a strip of rows
+  const auto pace = [&](Index bytes, Index strips) {
+    return std::min(ceil_div(bytes, strips * steps), kLineBytes);
+  };
+  Tile tile{left, result, nullptr, right.step, 0, {}, start, uintptr_t(right.data), 0, 0};
+  Index left_ahead = 0;
+  if (upcoming.floats) {
+    tile.upcoming = uintptr_t(upcoming.data);
+    tile.upcoming_step = pace(upcoming.floats * sizeof(float), ceil_div(rows, kTileRows));
+  } else if (rows > 2 * kTileRows && depth.runs) {
+    // Thin products are bound by memory. Rows mostly lie evenly, which tells where the next are.
+    const Index left_stride = uintptr_t(left[1]) - uintptr_t(left[0]);
+    if (depth.step == 1 && left_stride > 0 && left_stride <= 2 * depth.run * Index(sizeof(float))) {
+      left_ahead = 2 * kTileRows * left_stride + depth.offsets[depth.runs - 1] * sizeof(float);
+      tile.upcoming_step = pace(kTileRows * left_stride, 1);
+    }
+    if (steps < 512)
+      tile.result_ahead = 2 * kTileRows * (uintptr_t(result[1]) - uintptr_t(result[0]));
   }
   while (rows > 0) {
     // Two middling strips are quicker than a full one and a sliver.
     const Index height = rows >= 2 * kTileRows - 2 || rows <= kTileRows
                              ? std::min<Index>(rows, kTileRows)
                              : (rows + 1) / 2;
+    if (left_ahead) tile.upcoming = uintptr_t(tile.left[0]) + left_ahead;
     for (Index panel = 0; panel * kPanel < right.columns; ++panel) {
       tile.right = right.data + panel * right.stride;
       tile.column = panel * kPanel;
       const Index width = std::min(kPanel, right.columns - tile.column);
       tile.last = {int((width - 1) % kLanes + 1)};
       kTileKernels[(height - 1) * kTileVectors + (width - 1) / kLanes](tile, depth);
-      tile.upcoming =
-          reinterpret_cast<const float*>(uintptr_t(tile.upcoming) + length * tile.upcoming_step);
+      tile.upcoming += length * tile.upcoming_step;
     }
     tile.left += height;
     tile.result += height;
