@@ -14,6 +14,8 @@ __all__ = ["main"]
 COMMANDS = {
     "run": "run a Chainer program unchanged",
     "demo": "train a small network on handwritten digits",
+    "convert": "convert an NNP file to ONNX",
+    "inspect": "show or draw what a model file holds",
     "doctor": "show the versions, kernels, devices and extras",
 }
 
