@@ -97,7 +97,7 @@ class _Pass:
         relevant, owned, with_gpus = self.relevant, self.owned, self.with_gpus
         direct = not (self.recorded or config.debug)
         watched = self.retain_grad or bool(self.wanted)
-        hooks = thread_hooks.functions
+        hooks, add_into = thread_hooks.functions, elementwise.add_into
         while queue:
             function = heappop(queue)[2]
             inputs = function.inputs
@@ -147,7 +147,10 @@ class _Pass:
                 if type(gx) is not ndarray and isinstance(gx, generic):
                     gx = asarray(gx, node.dtype)  # NumPy turns 0-d results into scalars
                 if node in grads:
-                    self.add(node, gx, fresh)
+                    if node in owned and not with_gpus:
+                        add_into(grads[node], gx)
+                    else:
+                        self.add(node, gx, fresh)
                     continue
                 grads[node] = gx
                 if fresh:

@@ -96,10 +96,10 @@ class FunctionNode:
         if config.type_check:
             try:
                 if plain:
-                    self._check(arrays)
+                    self._check(*arrays)
                 else:
                     with get_device_from_array(*arrays).create_context():
-                        self._check(arrays)
+                        self._check(*arrays)
             except type_check.InvalidType as error:
                 diagnostics.explain(error, self, arrays)
                 raise
@@ -123,27 +123,33 @@ class FunctionNode:
             variable._node = node
             node._variable = ref(variable)
             node.requires_grad = requires_grad
+            node.data = None
             if y is not None:
                 node.shape = y.shape
                 node.dtype = y.dtype
+            else:
+                node.shape = node.dtype = None
             if record:
                 node.creator_node = self
                 node.rank = rank + 1
                 references.append(ref(node))
+            else:
+                node.creator_node = None
+                node.rank = 0
             outputs.append(variable)
 
         if record:
             self.rank = rank
             self.inputs = tuple(nodes)
             self.outputs = tuple(references)
-            if self._input_indexes_to_retain:
+            if indexes := self._input_indexes_to_retain:
                 kept = self._kept_inputs = []
-                for i in self._input_indexes_to_retain:
+                for i in indexes:
                     nodes[i].data = arrays[i]
                     kept.append(arrays[i])
-            if self._output_indexes_to_retain:
+            if indexes := self._output_indexes_to_retain:
                 kept = self._kept_outputs = []
-                for i in self._output_indexes_to_retain:
+                for i in indexes:
                     y = outputs[i]._node.data = outputs[i]._data[0]
                     kept.append(y)
         return tuple(outputs)
@@ -151,7 +157,7 @@ class FunctionNode:
     def _is_users(self) -> bool:
         return not type(self._as_creator()).__module__.startswith("kusari.")
 
-    def _check(self, arrays: Arrays) -> None:
+    def _check(self, *arrays: Array) -> None:
         if type(self).check_type_forward is not FunctionNode.check_type_forward:
             type_check.run(self.check_type_forward, arrays)
 
@@ -303,6 +309,8 @@ def _constant_node(array: Any) -> VariableNode:
     node = _new(VariableNode)
     node._variable = _no_variable  # type: ignore[assignment]
     node.requires_grad = False
+    node.creator_node = node.data = None
+    node.rank = 0
     node.shape = getattr(array, "shape", None)
     node.dtype = getattr(array, "dtype", None)
     return node

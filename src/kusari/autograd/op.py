@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kusari.autograd.function_node import Arrays, FunctionNode
+from kusari.autograd.function_node import FunctionNode
 from kusari.autograd.variable import Operand, Variable
 
 
@@ -35,17 +35,15 @@ class Op(FunctionNode):
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         own = vars(cls)
+        # `apply` calls `_check`, which leaves the name `check` free in users' FunctionNodes.
+        overridden = cls.check_type_forward is not FunctionNode.check_type_forward
+        cls._check = FunctionNode._check if overridden else cls.check  # type: ignore[method-assign]
         if cls.__module__.startswith("kusari."):
             if "forward" in own:  # so that a user's subclass can call super().forward_cpu
                 cls.forward_cpu = cls.forward_gpu = own["forward"]  # type: ignore[method-assign]
             return
         if "forward" not in own and ("forward_cpu" in own or "forward_gpu" in own):
             cls.forward = FunctionNode.forward  # type: ignore[method-assign]
-        if "check_type_forward" in own:
-            cls._check = FunctionNode._check  # type: ignore[method-assign]
-
-    def _check(self, arrays: Arrays) -> None:
-        self.check(*arrays)
 
     def on(self, *xs: Operand) -> Any:
         """Return the first output: recorded for Variables, straight from the kernel for arrays."""

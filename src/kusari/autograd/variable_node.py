@@ -21,17 +21,22 @@ class VariableNode:
         data: Its array, if a function retained that for the backward pass.
     """
 
-    creator_node: FunctionNode | None = None
-    rank = 0
-    data: Array = None
+    # Slots are read and written faster than attributes that have a default on the class.
+    __slots__ = (
+        "__dict__", "__weakref__", "_variable", "creator_node", "data", "dtype", "rank",
+        "requires_grad", "shape",
+    )  # fmt: skip
     name: str | None = None
-    requires_grad = True
-    shape: Any = None
-    dtype: Any = None
+    shape: Any
+    dtype: Any
 
     def __init__(self, variable: Variable, name: str | None, **kwargs: Any) -> None:
         self._variable: weakref.ref[Variable] = weakref.ref(variable)
-        self.name = name
+        self.creator_node: FunctionNode | None = None
+        self.data: Array = None
+        self.rank, self.requires_grad = 0, True
+        if name is not None:
+            self.name = name
         self.describe(variable.array)
 
     def describe(self, array: Array) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
-from kusari.autograd import Op
+from kusari.autograd import Op, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.functions.checks import check_floats
 from kusari.utils.array import Array
@@ -23,7 +23,8 @@ class Elementwise(Op):
     retains: Literal["x", "y", ""] = ""
 
     def check(self, x: Array) -> None:
-        check_floats(x)
+        if x.dtype.kind != "f":
+            check_floats(x)
 
     def forward(self, inputs: Arrays) -> Arrays:
         if self.retains == "y":
@@ -37,6 +38,11 @@ class ElementwiseGrad(Op):
     """A fused gradient ``kernel(x or y, gy)``, which is a node so that it has a derivative too."""
 
     kernel: Callable[..., Array]
+
+    @classmethod
+    def of(cls, x: Any, gy: Any) -> Any:
+        """Like ``cls().on(x, gy)`` for a static kernel, without making a node for bare arrays."""
+        return cls().on(x, gy) if isinstance(gy, Variable) else cls.kernel(x, gy)
 
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)

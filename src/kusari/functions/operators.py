@@ -17,12 +17,14 @@ from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import average, sum
 from kusari.utils import force_array
 
+_NUMBERS = (int, float)
+
 
 def _operand(x: Variable, other: Any) -> Any:
     """Return `other` as a Python number, or as an array of `x`'s dtype."""
     if isinstance(other, np.generic):
         return other.item()  # as a NumPy scalar it would widen the result
-    if isinstance(other, int | float):
+    if isinstance(other, _NUMBERS):
         return other
     if not is_array(other):
         raise TypeError(
@@ -39,8 +41,10 @@ def _binary(
 ) -> Callable[[Variable, Any], Variable]:
     def operator(self: Variable, rhs: Any) -> Variable:
         if not isinstance(rhs, Variable):
-            rhs = _operand(self, rhs)
-            if isinstance(rhs, int | float):
+            kind = type(rhs)
+            if kind not in _NUMBERS and not (kind is np.ndarray and rhs.dtype is self._node.dtype):
+                rhs = _operand(self, rhs)
+            if isinstance(rhs, _NUMBERS):
                 return with_number(rhs).apply((self,))[0]
         return between_arrays().apply((rhs, self) if reflected else (self, rhs))[0]
 

@@ -15,9 +15,10 @@ __all__ = ["sigmoid", "tanh"]
 class Sigmoid(Elementwise):
     kernel = staticmethod(activation.sigmoid)
     retains = "y"
+    fresh_grads = True
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Sequence[Any]:
-        return (SigmoidGrad().on(y, gy),)
+        return (SigmoidGrad.of(y, gy),)
 
 
 class SigmoidGrad(ElementwiseGrad):
@@ -30,9 +31,10 @@ class SigmoidGrad(ElementwiseGrad):
 class Tanh(Elementwise):
     kernel = staticmethod(activation.tanh)
     retains = "y"
+    fresh_grads = True
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Sequence[Any]:
-        return (TanhGrad().on(y, gy),)
+        return (TanhGrad.of(y, gy),)
 
 
 class TanhGrad(ElementwiseGrad):

@@ -37,7 +37,7 @@ class LinearFunction(Op):
                 f"x {x.shape} has {x.shape[1]} features per example, but W {W.shape} takes "
                 f"{W.shape[1]}. Make the layer with in_size={x.shape[1]}, or None to infer it."
             )
-        if b is not None:
+        if b is not None and b.shape != W.shape[:1]:
             check_shape("b", b, W.shape[:1])
 
     def forward(self, inputs: Arrays) -> Arrays:

@@ -34,7 +34,7 @@ class Broadcasting(Op):
     retains_inputs = False
 
     def check(self, a: Array, b: Array) -> None:
-        if a.dtype != b.dtype:
+        if a.dtype is not b.dtype and a.dtype != b.dtype:
             raise InvalidType(f"The operands must have one dtype, not {a.dtype} and {b.dtype}.")
         if a.shape != b.shape:
             expect_broadcast_shapes(a.shape, b.shape)
@@ -65,6 +65,9 @@ class Add(Broadcasting):
     kernel = staticmethod(elementwise.add)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
+        a, b = self.inputs
+        if a.shape == b.shape:
+            return gy, gy
         return self.unbroadcast(gy if 0 in needs else None, gy if 1 in needs else None)
 
 
@@ -83,9 +86,9 @@ class Mul(Broadcasting):
     retains_inputs = fresh_grads = True
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
-        return self.unbroadcast(
-            times(gy, b) if 0 in needs else None, times(gy, a) if 1 in needs else None
-        )
+        product = operator.mul if isinstance(gy, Variable) else elementwise.multiply
+        ga, gb = product(gy, b) if 0 in needs else None, product(gy, a) if 1 in needs else None
+        return (ga, gb) if a.shape == b.shape else self.unbroadcast(ga, gb)
 
 
 class Div(Broadcasting):
@@ -176,6 +179,7 @@ class AddConstant(_AlsoForIntegers):
 class SubFromConstant(_AlsoForIntegers):
     pattern = "{} - _"
     operation = staticmethod(elementwise.subtract_from)
+    fresh_grads = True
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (-gy,)
