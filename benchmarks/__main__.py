@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.cases import EPOCH, WORKLOADS, layer_cases
+from benchmarks.distributed import distributed
 from benchmarks.harness import AVX2_ONLY, Side, compare
 from kusari.kernels import native
 
@@ -136,7 +137,7 @@ def others(args):
     )
 
 
-SECTIONS = {part.__name__: part for part in (workloads, avx2, layers, scaling, others)}
+SECTIONS = {part.__name__: part for part in (workloads, avx2, layers, scaling, distributed, others)}
 
 
 def main():

@@ -49,10 +49,10 @@ class WithShortcut(nn.Module):
         return self.body(x) + self.shortcut(x)
 
 
-def image_step(widths, blocks, batch, size, train):
+def image_step(widths, blocks, batch, size, train, wrap=lambda model: model):
     stem = conv_bn(3, widths[0], 3), nn.ReLU(True)
     head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(widths[-1], 10)
-    model = channels_last(nn.Sequential(*stem, *blocks, *head))
+    model = wrap(channels_last(nn.Sequential(*stem, *blocks, *head)))
     x, t = channels_last(randn(batch, 3, size, size)), randint(10, [batch])
     if not train:
         return inference_step(model, x)
@@ -60,7 +60,7 @@ def image_step(widths, blocks, batch, size, train):
     return training_step(optimizer, lambda: F.cross_entropy(model(x), t))
 
 
-def resnet(batch, size, widths, train):
+def resnet(batch, size, widths, train, **options):
     blocks, n_in = [], widths[0]
     for width in [width for width in widths for _ in range(2)]:
         stride = 1 if n_in == width else 2
@@ -68,7 +68,7 @@ def resnet(batch, size, widths, train):
         shortcut = conv_bn(n_in, width, 1, 2) if stride == 2 else None
         blocks += [WithShortcut(body, shortcut), nn.ReLU(True)]
         n_in = width
-    return image_step(widths, blocks, batch, size, train)
+    return image_step(widths, blocks, batch, size, train, **options)
 
 
 def mobile(batch, size, width, blocks):
