@@ -16,6 +16,18 @@ WORKLOADS = {
     "ctc": ("ctc", {"batch": 32, "steps": 400, "vocab": 64, "labels": 80}),
 }
 
+GPU_WORKLOADS = {
+    "resnet-50": ("resnet50", {"batch": 64, "size": 224}),
+    **{name: WORKLOADS[name] for name in ("lstm", "transformer", "ctc")},
+}
+
+# Each block's inner width and stride, and whether it is the first of its stage.
+RESNET50_BLOCKS = [
+    (width, 2 if i == 0 and width > 64 else 1, i == 0)
+    for width, count in [(64, 3), (128, 4), (256, 6), (512, 3)]
+    for i in range(count)
+]
+
 EPOCH = ("epoch", {"examples": 5000, "batch": 100})
 
 

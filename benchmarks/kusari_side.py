@@ -7,21 +7,23 @@ import numpy as np
 import kusari
 import kusari.functions as F
 import kusari.links as L
+from benchmarks.cases import RESNET50_BLOCKS
 from kusari import Chain, ChainList, Sequential, Variable, optimizers
 
 rng = np.random.default_rng(0)
+device = kusari.get_device(-1)
 
 
 def normal(*shape):
-    return rng.standard_normal(shape, np.float32)
+    return device.send(rng.standard_normal(shape, np.float32))
 
 
 def classes(count, *shape):
-    return rng.integers(count, size=shape, dtype=np.int32)
+    return device.send(rng.integers(count, size=shape, dtype=np.int32))
 
 
 def training_step(model, optimizer, loss):
-    optimizer.setup(model)
+    optimizer.setup(model.to_device(device))
     return lambda: optimizer.update(loss)
 
 
@@ -75,6 +77,17 @@ def resnet(batch, size, widths, train):
     if not train:
         return inference_step(model, x)
     return classifier_step(model, optimizers.MomentumSGD(), x, classes(10, batch))
+
+
+def resnet50(batch, size):
+    model = Sequential(conv_bn(64, 7, 2), F.relu, lambda h: F.max_pooling_2d(h, 3, 2, 1, False))
+    for width, stride, is_first in RESNET50_BLOCKS:
+        layers = conv_bn(width, 1), F.relu, conv_bn(width, 3, stride), F.relu, conv_bn(4 * width, 1)
+        shortcut = conv_bn(4 * width, 1, stride) if is_first else None
+        model += Sequential(WithShortcut(Sequential(*layers), shortcut), F.relu)
+    model += Sequential(lambda h: F.average_pooling_2d(h, h.shape[2:]), L.Linear(1000))
+    x, t = normal(batch, 3, size, size), classes(1000, batch)
+    return classifier_step(model, optimizers.MomentumSGD(), x, t)
 
 
 def mobile(batch, size, width, blocks):

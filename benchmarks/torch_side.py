@@ -4,6 +4,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn, optim, randint, randn
 
+from benchmarks.cases import RESNET50_BLOCKS
+
 
 def channels_last(value, axes=2):
     formats = {2: torch.channels_last, 3: torch.channels_last_3d}
@@ -69,6 +71,21 @@ def resnet(batch, size, widths, train, **options):
         blocks += [WithShortcut(body, shortcut), nn.ReLU(True)]
         n_in = width
     return image_step(widths, blocks, batch, size, train, **options)
+
+
+def resnet50(batch, size):
+    layers, n_in = [conv_bn(3, 64, 7, 2), nn.ReLU(True), nn.MaxPool2d(3, 2, 1)], 64
+    for width, stride, is_first in RESNET50_BLOCKS:
+        narrow = conv_bn(n_in, width, 1), nn.ReLU(True), conv_bn(width, width, 3, stride)
+        body = *narrow, nn.ReLU(True), conv_bn(width, 4 * width, 1)
+        shortcut = conv_bn(n_in, 4 * width, 1, stride) if is_first else None
+        layers += [WithShortcut(body, shortcut), nn.ReLU(True)]
+        n_in = 4 * width
+    head = nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(n_in, 1000)
+    model = channels_last(nn.Sequential(*layers, *head))
+    x, t = channels_last(randn(batch, 3, size, size)), randint(1000, [batch])
+    optimizer = optim.SGD(model.parameters(), lr=0.01, momentum=0.9, fused=True)
+    return training_step(optimizer, lambda: F.cross_entropy(model(x), t))
 
 
 def mobile(batch, size, width, blocks):

@@ -157,6 +157,7 @@ def test_an_unknown_path_is_refused(gpu):
         ({"cudnn_deterministic": True, "cudnn_workspace_size": 0}, "f", None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:cuDNN has no engine")
 def test_cudnn_follows_the_settings_and_plans_once(settings, dtype, engine, standin, monkeypatch):
     for name, value in {"gpu_paths": "cudnn", **settings}.items():
         monkeypatch.setattr(kusari.global_config, name, value)

@@ -45,7 +45,12 @@ __all__ = [
 ]
 
 _INSTALL = "it needs CuPy. Install Kusari's 'cuda12' or 'cuda13' extra."
-_MODULES = {"cupy": "cupy", "cupyx": "cupyx", "cuda": "cupy.cuda", "cublas": "cupy.cuda.cublas"}
+_MODULES = {
+    "cupy": "cupy",
+    "cupyx": "cupyx",
+    "cuda": "cupy.cuda",
+    "cublas": "cupy_backends.cuda.libs.cublas",
+}
 
 # Programs test this before they call CuPy's cuDNN bindings, which CuPy 14 removed.
 cudnn_enabled = False

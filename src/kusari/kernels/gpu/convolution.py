@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -77,6 +78,7 @@ class _Plan:
     """A graph of one convolution. `choice` is its engine and workspace, if cuDNN has one."""
 
     is_chosen = False
+    reason = "the settings and the workspace allow none"
     choice: tuple[int, int] | None = None
 
     def __init__(self, problem: _Problem) -> None:
@@ -107,7 +109,8 @@ class _Plan:
             graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
             graph.deselect_numeric_notes(barred)
             graph.check_support()
-        except cudnn.cudnnGraphNotSupportedError:
+        except cudnn.cudnnGraphNotSupportedError as error:
+            self.reason = str(error)
             return
         for index in range(graph.get_execution_plan_count()):
             try:
@@ -142,6 +145,13 @@ class _Plan:
                 found.sort(key=lambda index: self._milliseconds(index, arrays))
             if found:
                 self.choice = found[0], self.graph.get_workspace_size_plan_at_index(found[0])
+            else:
+                warnings.warn(
+                    f"cuDNN has no engine for {self.problem.operation} {self.problem.shapes} "
+                    f"({self.reason}), so it runs on the slower default path.",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
             self.is_chosen = True
         if self.choice is not None:
             self._execute(*self.choice, arrays)
