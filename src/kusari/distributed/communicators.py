@@ -7,14 +7,14 @@ import functools
 import math
 import operator
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from kusari.backend import get_device_from_array
 from kusari.backend.devices import CPU
-from kusari.distributed import gradients, parcels, replicas
+from kusari.distributed import gradients, nccl, parcels, replicas
 from kusari.distributed.channel import LARGEST_MESSAGE, Channel
 from kusari.distributed.global_except_hook import add_hook
 from kusari.distributed.launch import mpi
@@ -54,13 +54,14 @@ class Communicator:
     allreduce_grad_dtype: Any = None
     batched_copy = True  # gradients are always packed
     _within_config_scope = False
-    _transient = ("_channel",)
+    _transient = ("_channel", "_ring")
 
     def __init__(self, mpi_comm: Any = None, *, timeout: float | None = None) -> None:
         seconds = checked_timeout(timeout)
         self.mpi_comm = mpi().COMM_WORLD if mpi_comm is None else mpi_comm
         add_hook()
         self._channel = Channel(self.mpi_comm, seconds)
+        self._ring = nccl.Ring(self._channel)
         self._configs: dict[str, Any] = {"batched_copy": True}
         self._hosts = self._channel.allgather("create_communicator", mpi().Get_processor_name())
 
@@ -270,14 +271,6 @@ class Communicator:
 
     def allreduce_grad(self, model: Link, zero_fill: bool = False) -> None:
         self.multi_node_mean_grad(model, zero_fill)
-
-    def _start_gradient_sum(self, buffers: list[Array], background: bool) -> Callable[[], None]:
-        """Start to sum flat arrays in place, and return the function that waits for the end.
-
-        All gradients pass through here, packed on their own device, after the ranks have agreed
-        on the sizes. A transport that needs no copy to the host replaces this method alone.
-        """
-        return gradients.start_host_sum(self._channel, buffers, background)
 
 
 CommunicatorBase = MpiCommunicatorBase = Communicator

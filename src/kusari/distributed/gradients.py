@@ -65,8 +65,11 @@ class Averaging:
         self._means: dict[str, Array] = {}
         buffers = [self._pack(bucket, comm) for bucket in _buckets(params)]
         # Parameters that lie on other devices on some rank would be packed in another way.
-        channel.pool(f"{LABEL}, in buffers of {[(b.dtype.name, b.size) for b in buffers]}")
-        self._finish: Callable[[], None] | None = comm._start_gradient_sum(buffers, background)
+        label = f"{LABEL}, in buffers of {[(b.dtype.name, b.size) for b in buffers]}"
+        (ready_for_nccl,) = channel.pool(label, [comm._ring.suits(buffers)])
+        self._finish: Callable[[], None] | None = None
+        if not (ready_for_nccl == comm.size and comm._ring.queue_sum(buffers)):
+            self._finish = start_host_sum(channel, buffers, background)
 
     def _pack(self, bucket: dict[str, Parameter], comm: Communicator) -> Array:
         first = next(iter(bucket.values()))

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from tests.device.standin import cudnn, rules
+from tests.device.standin import cudnn, nccl, rules
 from tests.device.standin.arrays import call, ndarray, ufunc, unwrap, wrap
 from tests.device.standin.kernels import RawKernel
 from tests.device.standin.rules import OFFERED, by_keyword
@@ -151,7 +151,10 @@ def _modules():
         errstate=lambda linalg: contextlib.nullcontext(),
     )
     modules = cupy, cupy.fft, cupy.linalg, cupy.random, cupy.cuda, cupyx, cupyx.scipy
-    return {module.__name__: module for module in (*modules, special, sparse)} | {"cudnn": cudnn}
+    return {module.__name__: module for module in (*modules, special, sparse)} | {
+        "cudnn": cudnn,
+        "cupy.cuda.nccl": nccl,
+    }
 
 
 MODULES = _modules()

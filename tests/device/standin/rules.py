@@ -71,11 +71,13 @@ class CUDARuntimeError(RuntimeError):
 
 
 class Device:
-    compute_capability = "80"
-
     def __init__(self, device=None):
         self.id = state.current if device is None else int(device)
         self._previous = []
+
+    @property
+    def pci_bus_id(self):
+        return f"0000:{self.id:02}:00.0"
 
     def use(self):
         if not 0 <= self.id < DEVICE_COUNT:

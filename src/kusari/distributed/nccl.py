@@ -1,0 +1,67 @@
+"""Sums gradients from GPU to GPU with NCCL, which is the opt-in path "nccl"."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import warnings
+from typing import Any
+
+from kusari.backend.arrays import is_gpu_array, require_cupy
+from kusari.distributed.channel import Channel
+from kusari.distributed.launch import mpi
+from kusari.kernels.dispatch import gpu_path_is_on
+from kusari.utils.array import Array
+
+_LABEL = "the start of NCCL"
+_TYPES = {"e": "NCCL_FLOAT16", "f": "NCCL_FLOAT32", "d": "NCCL_FLOAT64"}
+
+
+@functools.cache
+def _library() -> Any:
+    library = importlib.import_module("cupy.cuda.nccl")
+    if not library.available:
+        _warn("it is not installed; Kusari's 'cudnn12' and 'cudnn13' extras bring it")
+    return library
+
+
+def _warn(reason: str) -> None:
+    warnings.warn(f"Gradients go through the host and not NCCL: {reason}.", stacklevel=2)
+
+
+class Ring:
+    """NCCL among the ranks of a channel. It starts with the first sum, on the GPUs used there."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self._gpu: int | None = None
+        self._nccl: Any = None
+
+    def suits(self, buffers: list[Array]) -> bool:
+        """Tell whether this rank could take part. All ranks must, or none."""
+        if not (buffers and gpu_path_is_on("nccl") and all(map(is_gpu_array, buffers))):
+            return False
+        gpu = buffers[0].device.id if self._gpu is None else self._gpu
+        return all(buffer.device.id == gpu for buffer in buffers) and _library().available
+
+    def _start(self, device: Any) -> None:
+        channel, self._gpu = self._channel, device.id
+        places = channel.allgather(_LABEL, (mpi().Get_processor_name(), device.pci_bus_id))
+        if len(set(places)) < len(places):
+            _warn("two ranks share a GPU, which NCCL does not allow")
+            return
+        key = channel.bcast(_LABEL, _library().get_unique_id() if channel.rank == 0 else None, 0)
+        self._nccl = _library().NcclCommunicator(channel.size, key, channel.rank)
+
+    def queue_sum(self, buffers: list[Array]) -> bool:
+        """Queue the sums in place on the current stream, or return False on every rank."""
+        with buffers[0].device as device:
+            if self._gpu is None:
+                self._start(device)
+            if self._nccl is None:
+                return False
+            library, stream = _library(), require_cupy().cuda.get_current_stream().ptr
+            for buffer in buffers:
+                kind, address = getattr(library, _TYPES[buffer.dtype.char]), buffer.data.ptr
+                self._nccl.allReduce(address, address, buffer.size, kind, library.NCCL_SUM, stream)
+        return True
