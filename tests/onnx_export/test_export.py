@@ -249,6 +249,24 @@ def test_a_custom_operator_cannot_be_verified(domain):
         export(lifted(), floats(2, 3), external_converters={"Lift": convert})
 
 
+@pytest.mark.parametrize("cell", [L.NStepGRU, L.NStepRNNTanh])
+def test_float64_without_a_kernel_cannot_be_verified(cell):
+    with kusari.using_config("dtype", "float64"):
+        model = Net(lambda m, x: m.rnn(None, list(x))[0], rnn=cell(1, 3, 2, 0))
+    with pytest.warns(UnverifiedWarning, match="not verified"):
+        export(model, np.ones((2, 4, 3)))
+
+
+def test_rounding_that_adds_up_is_no_error():
+    def chaotic(x):
+        for _ in range(40):
+            x = F.sin(x * 9)
+        return x
+
+    with pytest.warns(UnverifiedWarning, match="magnifies rounding"):
+        export(chaotic, floats(2, 50))
+
+
 def test_without_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.warns(UnverifiedWarning, match="needs onnxruntime"):

@@ -150,7 +150,7 @@ chainermn.optimizers -> distributed.optimizers:
 onnx_chainer -> compat.onnx_chainer onnx: testing
 onnx_chainer.context -> onnx.context:
 onnx_chainer.onnx_helper -> onnx.onnx_helper:
-onnx_chainer.replace_func -> graph:
+onnx_chainer.replace_func -> onnx.replace_func:
 onnx_chainer.testing -> compat.onnx_chainer: input_generator
 """
 

@@ -14,7 +14,7 @@ from kusari.graph import probes
 from kusari.graph.merging import merge
 from kusari.graph.recording import Recorder
 from kusari.graph.replay import difference, to_host
-from kusari.graph.state import seeded, unreported
+from kusari.graph.state import collector_paused, seeded, unreported
 from kusari.graph.structure import BATCH, CaptureError, Graph, Sample, is_symbolic, unique_names
 from kusari.graph.trees import Tree
 from kusari.utils.array import Array
@@ -282,7 +282,7 @@ def capture(
     Output_0 (batch, 2) = linear(/reshape, /W, /b)
     outputs: Output_0 (batch, 2)
     """
-    with using_config("train", train), unreported():
+    with using_config("train", train), unreported(), collector_paused():
         lab = _Experiments(model, args, opaque)
         places = {} if shapes is None else _places(shapes, lab.arrays)
         search = shapes is None and variable_batch_size is not False

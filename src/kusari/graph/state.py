@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import random
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -21,6 +22,18 @@ def unreported() -> AbstractContextManager[None]:
         return get_current_reporter().scope({})
     except IndexError:
         return nullcontext()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Graphs hold many objects and no cycles, and the search for some takes half the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

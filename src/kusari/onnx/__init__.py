@@ -1,7 +1,7 @@
 """Export to ONNX. A file is checked against the model before it is written."""
 
 from kusari.graph import CaptureError, as_funcnode, fake_as_funcnode
-from kusari.onnx import context, onnx_helper
+from kusari.onnx import context, onnx_helper, replace_func
 from kusari.onnx.exporting import export, export_graph, export_testcase
 from kusari.onnx.verification import UnverifiedWarning
 from kusari.onnx.writer import MAXIMUM_OPSET_VERSION, MINIMUM_OPSET_VERSION, ExportError
@@ -19,4 +19,5 @@ __all__ = [
     "export_testcase",
     "fake_as_funcnode",
     "onnx_helper",
+    "replace_func",
 ]

@@ -114,7 +114,8 @@ class _Externals:
 
 def _convert(w: Writer, node: Node) -> None:
     w.prefix, w.inputs, w.y, start = node.name, node.inputs, node.outputs[0], len(w.nodes)
-    if all(0 in value.shape for value in node.outputs):  # runtimes stumble over empty operands
+    is_empty = all(0 in value.shape for value in node.outputs)  # runtimes stumble over these
+    if is_empty and not any(value in node.outputs for value, _ in w.graph.symbols.values()):
         empty = [(w("ConstantOfShape", w.lengths(y.shape)), y.dtype) for y in node.outputs]
         results = [w.cast(zeros, np.float32, dtype) for zeros, dtype in empty]
     else:

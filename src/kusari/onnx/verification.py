@@ -120,7 +120,12 @@ def compare(graph: Graph, made: Assembled, folder: str | None) -> None:
         raise ExportError(f"onnxruntime refuses the model: {error}") from error
     pairs = []
     for inputs, outputs in graph.samples:
-        found = run(inputs)
+        try:
+            found = run(inputs)
+        except ExportError as error:
+            if "does not support double" not in str(error):
+                raise
+            return _warn(f"The export was not verified. {error}")
         pairs += [
             (found[made.names[y]], wanted) for y, wanted in zip(graph.outputs, outputs, strict=True)
         ]
