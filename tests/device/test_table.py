@@ -79,3 +79,12 @@ def test_row(row, gpu):
 @pytest.mark.parametrize("row", [row for row in ROWS if "float32" in row.dtypes], ids=name_of)
 def test_row_on_the_fast_paths(row, gpu, fast_paths):
     check(row, "float32", min(row.order, 1), gpu)
+
+
+def test_functions_without_a_row(gpu):
+    def values(y, t):
+        return [*F.classification_summary(y, t), F.cast(y, np.float16)]
+
+    y, t = np.random.randn(20, 3), np.random.randint(-1, 3, 20)
+    for got, want in zip(values(*gpu.send((y, t))), values(y, t), strict=True):
+        np.testing.assert_allclose(got.array.get(), want.array, strict=True)
