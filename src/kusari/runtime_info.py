@@ -16,10 +16,12 @@ __all__ = ["print_runtime_info"]
 
 EXTRAS = {
     "compat": ("filelock", "setuptools", "six"),
-    "demo": ("matplotlib", "sklearn"),
+    "demo": ("matplotlib", "onnx", "onnxruntime", "sklearn"),
     "hdf5": ("h5py",),
     "image": ("PIL",),
     "mpi": ("mpi4py",),
+    "nnp": ("h5py", "google.protobuf"),
+    "onnx": ("onnx", "onnxruntime"),
     "plot": ("matplotlib",),
     "safetensors": ("safetensors",),
     "scipy": ("scipy",),
@@ -52,8 +54,15 @@ def _gpus() -> dict[str, str]:
     return facts
 
 
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # its parent package is missing
+        return False
+
+
 def _extras() -> dict[str, str]:
-    present = [name for name in EXTRAS if all(map(importlib.util.find_spec, EXTRAS[name]))]
+    present = [name for name in EXTRAS if all(map(_is_installed, EXTRAS[name]))]
     missing = [name for name in EXTRAS if name not in present]
     return {"Extras": ", ".join(present) or "none", "Missing extras": ", ".join(missing) or "none"}
 
