@@ -266,8 +266,7 @@ class Communicator:
 
         One that is missing on all ranks stays None, unless `zero_fill` is set.
         """
-        averaging = gradients.Averaging(self, model, zero_fill)
-        gradients.store(model, averaging.result(), averaging.loss_scale)
+        gradients.Averaging(self, model, zero_fill).deliver(model)
 
     def allreduce_grad(self, model: Link, zero_fill: bool = False) -> None:
         self.multi_node_mean_grad(model, zero_fill)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kusari.autograd import Parameter
-from kusari.backend import copyto
+from kusari.backend import copyto, get_device_from_array
 from kusari.backend.devices import CPU
 from kusari.distributed import replicas
 from kusari.distributed.channel import Channel
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 
 LABEL = "the averaging of gradients"
 _BUFFER_BYTES = 2**26
+# Each model's last buffers. Touching fresh memory would take longer than the sum.
+_spares: weakref.WeakKeyDictionary[Link, dict[Any, list[Array]]] = weakref.WeakKeyDictionary()
 
 
 def _buckets(params: dict[str, Parameter]) -> Iterator[dict[str, Parameter]]:
@@ -63,7 +66,8 @@ class Averaging:
         if not zero_fill:
             params = dict(item for item, count in zip(params.items(), counts, strict=True) if count)
         self._means: dict[str, Array] = {}
-        buffers = [self._pack(bucket, comm) for bucket in _buckets(params)]
+        self._spares = _spares.pop(model, {})
+        buffers = self._buffers = [self._pack(bucket, comm) for bucket in _buckets(params)]
         # Parameters that lie on other devices on some rank would be packed in another way.
         label = f"{LABEL}, in buffers of {[(b.dtype.name, b.size) for b in buffers]}"
         (ready_for_nccl,) = channel.pool(label, [comm._ring.suits(buffers)])
@@ -76,7 +80,9 @@ class Averaging:
         dtype = comm.allreduce_grad_dtype or np.promote_types(first.dtype, np.float32)
         xp, start = first.xp, 0
         with first.device.create_context():
-            buffer = xp.empty(sum(param.size for param in bucket.values()), dtype)
+            size = sum(param.size for param in bucket.values())
+            spare = self._spares.get((first.device, dtype, size))
+            buffer = spare.pop() if spare else xp.empty(size, dtype)
             for path, param in bucket.items():
                 mean = self._means[path] = buffer[start : start + param.size].reshape(param.shape)
                 start += param.size
@@ -93,6 +99,14 @@ class Averaging:
             finish, self._finish = self._finish, None
             finish()
         return self._means
+
+    def deliver(self, model: Link) -> None:
+        """Make the means the gradients of the model. After that, `result` is void."""
+        store(model, self.result(), self.loss_scale)
+        spares = _spares[model] = {}
+        for buffer in self._buffers:
+            kind = get_device_from_array(buffer), buffer.dtype, buffer.size
+            spares.setdefault(kind, []).append(buffer)
 
 
 def store(model: Link, means: dict[str, Array], loss_scale: float | None) -> None:

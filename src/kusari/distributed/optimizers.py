@@ -26,6 +26,9 @@ class _Restored:
     def result(self) -> dict[str, Array]:
         return self._means
 
+    def deliver(self, model: Link) -> None:
+        gradients.store(model, self._means, self.loss_scale)
+
 
 class _MultiNodeOptimizer:
     """Stands for `actual_optimizer`, to which it passes every attribute but its own."""
@@ -78,13 +81,13 @@ class _MultiNodeOptimizer:
         if not self._are_in_step(model):
             return
         if self._double_buffering:
-            previous = self._pending
-            means = previous and previous.result()
+            if (previous := self._pending) is not None:
+                previous.result()
             self._pending = gradients.Averaging(comm, model, self.zero_fill, background=True)
             if previous is None:
                 return
             model.cleargrads()
-            gradients.store(model, means, previous.loss_scale)
+            previous.deliver(model)
         else:
             comm.multi_node_mean_grad(model, self.zero_fill)
         actual.update(None)

@@ -80,6 +80,8 @@ def check_bad_arguments(comm):
         M.alltoall(comm, [x] * (comm.size + 1))
     with pytest.raises(TypeError, match="_obj"):
         comm.allgather("text")
+    with pytest.raises(TypeError, match="no gradient to start from"):
+        M.allgather(comm, Variable(x))[0].backward()
     with pytest.raises(ValueError, match="naive"):
         distributed.create_communicator("fast")
     with pytest.raises(ValueError, match="seconds"):

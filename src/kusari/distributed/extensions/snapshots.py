@@ -50,6 +50,11 @@ def multi_node_snapshot(
         snapshot: The result of ``extensions.snapshot``. Give each set a file name of its own.
         replica_sets: Each entry is a rank or several. The ranks not named form one more set.
     """
+    if snapshot.on_signal is not None:
+        raise ValueError(
+            "Ranks may get a signal in different iterations, so snapshot_on_signal cannot work "
+            "for them. Use create_multi_node_checkpointer."
+        )
     colors: dict[int, int] = {}
     for color, ranks in enumerate(replica_sets, 1):
         for rank in ranks if isinstance(ranks, Iterable) else [ranks]:

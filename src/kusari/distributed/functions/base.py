@@ -19,14 +19,14 @@ from kusari.configuration import config
 from kusari.utils.array import Array
 
 
-def anchor() -> Variable:
-    """Return an input that holds nothing, but asks for a gradient."""
-    return Variable(np.zeros(0, np.float32))
-
-
 def token_like(*arrays: Array) -> Array:
     """Return the empty array of a delegate Variable."""
     return get_device_from_array(*arrays).send(np.zeros(0, np.float32))
+
+
+def anchored(*xs: Any) -> tuple[Any, ...]:
+    """Append an input that holds nothing, but asks for a gradient."""
+    return *xs, Variable(token_like(*xs))
 
 
 def wants_gradient(xs: Sequence[Any]) -> bool:
@@ -46,7 +46,7 @@ def _zeros(shape: Any, dtype: Any, device: Any) -> Array:
 
 class _OnlyOnce(FunctionNode):
     def forward(self, inputs: Arrays) -> Arrays:
-        return inputs[1:]
+        return inputs[:-1]
 
     def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Sequence[Any]:
         raise RuntimeError("A gradient that came from another rank cannot be differentiated again.")
@@ -76,6 +76,14 @@ class Crossing(FunctionNode):
             for grad, form in zip(padded, forms, strict=True)
         )
 
+    def _check_seeded(self, gys: tuple[Any, ...]) -> None:
+        if all(gy is None for gy in gys) and any(0 not in form[0] for form in self._output_forms):
+            raise TypeError(
+                f"The result of {self.label} has no gradient to start from. Sum it, or set its "
+                ".grad before backward()."
+            )
+
     def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Sequence[Any]:
+        self._check_seeded(grad_outputs)
         gxs = self.carry_back(self._filled(grad_outputs, self._output_forms))
-        return _OnlyOnce().apply((anchor(), *self._filled(gxs, self._input_forms)))
+        return _OnlyOnce().apply(anchored(*self._filled(gxs, self._input_forms)))

@@ -11,14 +11,14 @@ from kusari.autograd import Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.distributed import parcels
 from kusari.distributed.communicators import Communicator
-from kusari.distributed.functions.base import Crossing, anchor, token_like, wants_gradient
+from kusari.distributed.functions.base import Crossing, anchored, token_like, wants_gradient
 from kusari.utils.array import Array
 
 __all__ = ["allgather", "alltoall", "bcast", "gather", "scatter"]
 
 
 class _Collective(Crossing):
-    """Any input after those that are sent is an anchor."""
+    """Any input after those that are sent is that of `anchored`."""
 
     def __init__(self, comm: Communicator, root: int = 0) -> None:
         self.comm, self.root = comm, comm._member(root, "root")
@@ -31,7 +31,7 @@ class _Collective(Crossing):
         (wanted,) = channel.pool(f"functions.{name}", [wants_gradient(xs)])
         # The number keeps the gradients of two calls apart, should ranks order them differently.
         self._back = f"the backward pass of {name}, call {channel.next_number('collective')}"
-        return self.apply((*xs, anchor()) if wanted else xs)
+        return self.apply(anchored(*xs) if wanted else xs)
 
     def _return(self, gys: Sequence[Array | None]) -> list[Array]:
         """Send ``gys[i]`` to rank i, and return the arrays that arrive."""

@@ -11,7 +11,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.distributed import parcels
 from kusari.distributed.channel import GRADIENT
 from kusari.distributed.communicators import Communicator
-from kusari.distributed.functions.base import Crossing, anchor, token_like, wants_gradient
+from kusari.distributed.functions.base import Crossing, anchored, token_like, wants_gradient
 from kusari.utils.array import Array
 
 __all__ = ["pseudo_connect", "recv", "send"]
@@ -87,6 +87,7 @@ class PseudoConnect(Crossing):
         return inputs[:-1]
 
     def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Sequence[Any]:
+        self._check_seeded(grad_outputs)
         given = *grad_outputs, None
         zeros = self._filled(given, self._input_forms)
         return [Variable(z) if gy is None else gy for gy, z in zip(given, zeros, strict=True)]
@@ -108,7 +109,7 @@ def recv_after(
     delegate: Variable | None, comm: Communicator, rank: int, tag: int = 0
 ) -> tuple[tuple[Variable, ...], Variable]:
     """Return the Variables that arrive, and a delegate for this call."""
-    *xs, own = Recv(comm, rank, tag).apply((anchor(),) + (() if delegate is None else (delegate,)))
+    *xs, own = Recv(comm, rank, tag).apply(anchored() if delegate is None else anchored(delegate))
     return tuple(xs), own
 
 
