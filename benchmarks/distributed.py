@@ -1,9 +1,11 @@
 """Throughput of two ranks over that of one, each with one thread and the `resnet` workload's batch.
 
-As a program this is one rank: ``python -m benchmarks.distributed VARIANT [STORE RANK]``.
-The variable MPIEXEC chooses another launcher.
+A job of two ranks alternates single steps: one rank alone on the plain workload, then both
+together. So each ratio's two times meet the same state of the machine. As a program, this file
+is one rank. The variable MPIEXEC chooses another launcher.
 """
 
+import json
 import os
 import shutil
 import statistics
@@ -15,96 +17,93 @@ import time
 from benchmarks.cases import WORKLOADS
 
 SIZES = WORKLOADS["resnet"][1]
-WARM_UP, STEPS = 3, 6  # fixed, since all ranks must take equally many
-VARIANTS = {
-    "kusari": "Kusari",
-    "kusari-double": "Kusari, double buffering",
-    "kusari-norm": "Kusari, multi-node batch norm",
-    "kusari-apart": "Two Kusari processes that do not communicate",
-    "torch": "PyTorch DistributedDataParallel on gloo",
-}
+WARM_UP, TURNS_PER_ROUND = 3, 6
 
 
-def kusari_step(variant):
+def kusari_rank():
+    """Return the rank, a barrier, the plain step, and the steps of both ranks by title."""
     from benchmarks import kusari_side as side
     from kusari import distributed, optimizers
 
     comm = distributed.create_communicator("flat")
-    if comm.size == 1 or variant == "kusari-apart":
-        return side.resnet(**SIZES), comm.rank
-    model, batch, size = side.resnet_model(SIZES["widths"]), SIZES["batch"], SIZES["size"]
-    if variant == "kusari-norm":
-        model = distributed.links.create_mnbn_model(model, comm)
-    optimizer = distributed.create_multi_node_optimizer(
-        optimizers.MomentumSGD(), comm, double_buffering=variant == "kusari-double"
-    )
-    x, t = side.normal(batch, 3, size, size), side.classes(10, batch)
-    return side.classifier_step(model, optimizer, x, t), comm.rank
+    batch, size = SIZES["batch"], SIZES["size"]
+
+    def step(convert=lambda model, comm: model, **options):
+        model = convert(side.resnet_model(SIZES["widths"]), comm)
+        actual = optimizers.MomentumSGD()
+        optimizer = distributed.create_multi_node_optimizer(actual, comm, **options)
+        x, t = side.normal(batch, 3, size, size), side.classes(10, batch)
+        return side.classifier_step(model, optimizer, x, t)
+
+    plain = side.resnet(**SIZES)
+    steps = {
+        "Kusari": step(),
+        "Kusari, multi-node batch norm": step(distributed.links.create_mnbn_model),
+        "Kusari, no communication": plain,
+    }
+    return comm.rank, lambda: comm.allreduce_obj(0), plain, steps
 
 
-def torch_step(store=None, rank=0):
+def torch_rank(store, rank):
     import torch
 
     from benchmarks import torch_side as side
 
-    if store is None:
-        return side.resnet(**SIZES), 0
+    def parallel(model):
+        options = {"forward_sync_buffers": False, "gradient_as_bucket_view": True}
+        return torch.nn.parallel.DistributedDataParallel(model, **options)
+
     torch.distributed.init_process_group("gloo", f"file://{store}", world_size=2, rank=int(rank))
-    parallel = torch.nn.parallel.DistributedDataParallel
-    options = {"forward_sync_buffers": False, "gradient_as_bucket_view": True}
-    return side.resnet(**SIZES, wrap=lambda model: parallel(model, **options)), int(rank)
+    steps = {"PyTorch DistributedDataParallel, gloo": side.resnet(**SIZES, wrap=parallel)}
+    return int(rank), torch.distributed.barrier, side.resnet(**SIZES), steps
 
 
-def run_rank(variant, *meeting):
-    step, rank = torch_step(*meeting) if variant == "torch" else kusari_step(variant)
-    times = []
-    for _ in range(WARM_UP + STEPS):
+def run_rank(turns, *meeting):
+    rank, barrier, plain, steps = torch_rank(*meeting) if meeting else kusari_rank()
+
+    def seconds(step):
         start = time.perf_counter()
         step()
-        times.append(time.perf_counter() - start)
+        barrier()
+        return time.perf_counter() - start
+
+    rows = [
+        (
+            seconds(plain if rank == turn % 2 else lambda: None),
+            {title: seconds(step) for title, step in steps.items()},
+        )
+        for turn in range(WARM_UP + int(turns))
+    ]
     if rank == 0:
-        print(statistics.median(times[WARM_UP:]))
+        print(json.dumps(rows[WARM_UP:]))
 
 
-def step_seconds(python, variant, count):
+def measure(*commands):
     environment = {k: v for k, v in os.environ.items() if not k.startswith("OPENBLAS_")}
     environment |= {"OMP_NUM_THREADS": "1", "KUSARI_NUM_THREADS": "1"}
     environment["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    program = [python, "-m", "benchmarks.distributed", variant]
-    with tempfile.TemporaryDirectory() as folder:
-        if count == 1:
-            commands = [program]
-        elif variant == "torch":
-            commands = [[*program, f"{folder}/store", str(rank)] for rank in range(count)]
-        else:
-            beside = shutil.which("mpiexec", path=os.path.dirname(python))
-            mpiexec = os.environ.get("MPIEXEC") or beside or "mpiexec"
-            commands = [[mpiexec, "-n", str(count), *program]]
-        jobs = [subprocess.Popen(c, env=environment, stdout=subprocess.PIPE) for c in commands]
-        outputs = [job.communicate()[0] for job in jobs]
+    jobs = [subprocess.Popen(c, env=environment, stdout=subprocess.PIPE) for c in commands]
+    outputs = [job.communicate()[0] for job in jobs]
     if any(job.returncode for job in jobs):
         raise SystemExit(f"{commands} failed.")
-    return float(outputs[0])
+    return json.loads(outputs[0])
 
 
 def distributed(args):
-    one, two = {"kusari": [], "torch": []}, {variant: [] for variant in VARIANTS}
-    for _ in range(args.rounds):
-        for variant in VARIANTS:
-            python = args.torch if variant == "torch" else sys.executable
-            if variant in one:
-                one[variant].append(step_seconds(python, variant, 1))
-            two[variant].append(step_seconds(python, variant, 2))
-    print("\n| Job | Two ranks over one | Spread | One rank, images/s | Two ranks |")
+    beside = shutil.which("mpiexec", path=os.path.dirname(sys.executable))
+    mpiexec = os.environ.get("MPIEXEC") or beside or "mpiexec"
+    program = ["-m", "benchmarks.distributed", str(args.rounds * TURNS_PER_ROUND)]
+    ours = measure([mpiexec, "-n", "2", sys.executable, *program])
+    with tempfile.TemporaryDirectory() as folder:
+        theirs = measure(*([args.torch, *program, f"{folder}/store", rank] for rank in "01"))
+    print("\n| Job | Two ranks over one | Quartiles | One rank, images/s | Two ranks |")
     print("|---" * 5 + "|")
-    for variant, title in VARIANTS.items():
-        alone, paired = one[variant.partition("-")[0]], two[variant]
-        gains = [2 * a / b for a, b in zip(alone, paired, strict=True)]
-        rates = [n * SIZES["batch"] / statistics.median(t) for n, t in ((1, alone), (2, paired))]
-        print(
-            f"| {title} | {statistics.median(gains):.2f} | {min(gains):.2f}-{max(gains):.2f} "
-            f"| {rates[0]:.0f} | {rates[1]:.0f} |"
-        )
+    for rows in ours, theirs:
+        for title in rows[0][1]:
+            pairs = [(SIZES["batch"] / one, 2 * SIZES["batch"] / two[title]) for one, two in rows]
+            low, middle, high = statistics.quantiles(two / one for one, two in pairs)
+            one, two = map(statistics.median, zip(*pairs, strict=True))
+            print(f"| {title} | {middle:.2f} | {low:.2f}-{high:.2f} | {one:.0f} | {two:.0f} |")
 
 
 if __name__ == "__main__":
