@@ -7,7 +7,7 @@ BUILD_TOOLS := scikit-build-core nanobind numpy cmake ninja
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
 	-Cbuild-dir=build/$(2)
 
-.PHONY: demo test lint sanitize bench conformance conformance-libraries clean
+.PHONY: demo test lint sanitize bench conformance conformance-nnp conformance-libraries clean
 
 demo: .venv/demo.stamp
 	$(BIN)/kusari demo
@@ -33,8 +33,13 @@ bench: .venv/test.stamp .venv-torch/ready
 	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)
 
 # Chainer 7.8.1 needs Python 3.11; CHAINER_PYTHON names one that is not on PATH.
-conformance: .venv/test.stamp .venv-chainer/ready
+conformance: .venv/test.stamp .venv-chainer/ready conformance-nnp
 	$(BIN)/python -m conformance.compare .venv-chainer/bin/python $(ARGS)
+
+# NNabla 1.39 needs Python 3.10: one on PATH, one that NNABLA_PYTHON names, or micromamba.
+conformance-nnp: .venv/test.stamp .venv-nnabla/ready
+	$(BIN)/python -m conformance.nnp_functions .venv-nnabla/bin/python
+	$(BIN)/python -m conformance.nnp_exports .venv-nnabla/bin/python
 
 conformance-libraries: .venv-chainer/libraries .venv-libraries/libraries
 	.venv-libraries/bin/pip install -q '.[compat,onnx]'
@@ -60,6 +65,10 @@ clean:
 
 .venv-chainer/ready:
 	conformance/install-chainer.sh $(@D)
+	touch $@
+
+.venv-nnabla/ready:
+	conformance/install-nnabla.sh $(@D)
 	touch $@
 
 .venv-libraries/ready:

@@ -261,6 +261,8 @@ class NnpNetworkPass:
 
 def _with_batch_axes(shape: Shape, old: Shape, plan: Plan) -> Shape:
     """Return `shape` with the batch axes of `old`, and make their length the plan's batch size."""
+    if not old and any(-1 in variable.shape for variable in plan.inputs()):
+        old = (-1,)  # a result need not declare its shape
     axes = [axis for axis, length in enumerate(old) if length < 0 and axis < len(shape)]
     if len({shape[axis] for axis in axes}) != 1:
         return shape

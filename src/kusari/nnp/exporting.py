@@ -33,6 +33,8 @@ _FIX_IT = "Fix the batch size with variable_batch_size=False."
 def _lower(w: Writer, node: Node) -> None:
     w.scope = node.path.strip("/") or "model"
     try:
+        if any(0 in value.shape for value in node.inputs + node.outputs):
+            raise NotInNnp("it has no empty arrays")
         results = RULES[node.op](w, node.outputs[0], *node.inputs, **node.attrs)
     except DependsOnBatch:
         raise CaptureError(
@@ -68,8 +70,10 @@ def _plan(graph: Graph, name: str) -> tuple[Plan, Writer]:
         # NNabla takes only what nothing reads for an output.
         is_spare = result.startswith("\0") and uses[result] == 1
         final[result if is_spare else w("Identity", result)] = output
+    # Names that the model did not choose with `name_value` are paths.
+    chosen = {held: y.name for y, held in w.names.items() if y.name[:1] not in "/"}
     for each in (each for step in w.steps for each in step.outputs if each not in final):
-        final[each] = w.weight_names.unique(each[1:])
+        final[each] = w.weight_names.unique(chosen.get(each, each[1:]))
     variables = {
         w.names[x]: Declaration(w.names[x], tuple(-1 if isinstance(n, Dim) else n for n in x.shape))
         for x in graph.inputs

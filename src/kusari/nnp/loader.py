@@ -72,7 +72,7 @@ class NnpLoader:
         initialize_missing: Make the weights that no file holds from their initializers.
         extension: The format of `filepath`, where neither its name nor its contents tell.
         max_bytes: The limit on the unpacked size, and on any array that the graph asks for.
-        max_text_bytes: The limit on the size of the graph's text.
+        max_text_bytes: The limit on the size of the graph's text, also once unrolled.
         max_nesting: The limit on the depth of messages, HDF5 groups and loops.
         max_functions: The limit on a network's length once its loops are unrolled.
 
@@ -146,6 +146,7 @@ class NnpLoader:
         found = [each for each in self._proto.executor if name in (None, each.name)]
         if not found:
             raise unknown("executor", name or "at all", self.get_executor_names())
+        self._limits.check("max_functions", found[0].num_evaluations, "num_evaluations")
         return NnpExecutor(self._build(found[0].network_name, batch_size, None, found[0]), found[0])
 
     def _default_name(self) -> str:

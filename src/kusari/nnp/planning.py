@@ -35,15 +35,17 @@ class _Unroller:
     def __init__(self, network: Any, limits: Limits) -> None:
         self.times = {loop.id: loop.times for loop in network.repeat_info}
         self.loops = {variable.name: tuple(variable.repeat_id) for variable in network.variable}
-        for what, items in ("functions", network.function), ("variables", network.variable):
-            total = 0
-            for item in items:
-                loops = self._loops_around(item)
-                limits.check("max_nesting", len(loops), f"The nesting of loops at {item.name!r}")
-                total += math.prod(self._length(loop, item.name) for loop in loops)
-            # A function brings its result and a few parameters.
-            count = total if what == "functions" else total // 8
-            limits.check("max_functions", count, f"The unrolled length, judged by the {what},")
+        functions = variables = text = 0
+        for item in *network.function, *network.variable:
+            loops = self._loops_around(item)
+            limits.check("max_nesting", len(loops), f"The nesting of loops at {item.name!r}")
+            copies = math.prod(self._length(loop, item.name) for loop in loops)
+            functions += copies * hasattr(item, "input")
+            variables += copies * hasattr(item, "shape")
+            text += copies * item.ByteSize()
+        # A function brings its result and a few parameters.
+        limits.check("max_functions", max(functions, variables // 8), "The unrolled length")
+        limits.check("max_text_bytes", text, "The size of the unrolled graph")
 
     def _length(self, loop: str, user: str) -> int:
         if loop not in self.times:

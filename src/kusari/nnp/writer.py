@@ -137,7 +137,7 @@ class Writer:
         if written[leads:].count(-1) > 1:
             raise DependsOnBatch
         if written[:1] == (-1,) and not leads:  # only a later -1 is inferred
-            return self("Split", self("Reshape", x, shape=(1, *written)), axis=0)
+            return self("Sum", self("Reshape", x, shape=(1, *written)), axes=(0,))
         return self("Reshape", x, shape=written)
 
     def ones(self, length: Dim) -> str:

@@ -55,6 +55,13 @@ def _on_images(x: Variable, rank: int, channel_last: bool, compute: Map) -> Any:
     return F.moveaxis(y, -rank - 1, -1) if channel_last else y
 
 
+def _on_planes(x: Variable, rank: int, channel_last: bool, compute: Map) -> Any:
+    """Like `_on_images`, for what treats channels alike. A lone first axis is the batch."""
+    if x.ndim == rank + 1 and not channel_last:
+        return F.squeeze(compute(F.expand_dims(x, 1)), 1)
+    return _on_images(x, rank, channel_last, compute)
+
+
 def _per_axis(name: str, values: Shape, rank: int, default: int) -> Shape:
     if values and (len(values) != rank or min(values) < default):
         raise ValueError(f"{name} {values} must be {rank} numbers of at least {default}.")
@@ -198,7 +205,7 @@ def _pooling(
         _allow_padded(context, x, x.shape[1], margins)
         return _pooled(x, kind, kernel, stride, pad, ignore_border)
 
-    return _on_images(x, rank, channel_last, compute)
+    return _on_planes(x, rank, channel_last, compute)
 
 
 function("MaxPooling", like=_pooling)(lambda x, **window: _pooling(x, "max", **window))
@@ -221,7 +228,7 @@ def _global_average_pooling(x: Variable) -> Any:
 def _unpooling(x: Variable, *, kernel: Shape, channel_last: bool, context: Context) -> Any:
     context.allow(x.shape + _per_axis("kernel", kernel, len(kernel), 1))
     repeat: Compute = functools.partial(F.unpooling_nd, ksize=kernel, cover_all=False)
-    return _on_images(x, len(kernel), channel_last, repeat)
+    return _on_planes(x, len(kernel), channel_last, repeat)
 
 
 def sampled(x: Variable, axis: int, positions: np.ndarray[Any, Any]) -> Any:
@@ -269,4 +276,4 @@ def _interpolate(
             x = sampled(x, axis, positions(x.shape[axis], out))
         return x
 
-    return _on_images(x, len(size), channel_last, compute)
+    return _on_planes(x, len(size), channel_last, compute)
