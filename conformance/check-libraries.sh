@@ -15,7 +15,7 @@ here=$PWD/conformance
 # Some of ChainerCV's tests fail on Chainer too, so only the comparison decides.
 chainercv_tests() {
     (cd "$1/chainercv" && shift && PYTHONPATH=$here MPLBACKEND=Agg "$@" -m pytest -q --tb=line \
-        -c /dev/null --rootdir . -p chainercv_plugin --continue-on-collection-errors \
+        -c /dev/null --rootdir . --confcutdir . -p chainercv_plugin --continue-on-collection-errors \
         --outcomes=outcomes.json tests) || true
 }
 rm -f "$chainer/chainercv/outcomes.json" "$kusari/chainercv/outcomes.json"
