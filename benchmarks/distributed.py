@@ -41,7 +41,7 @@ def kusari_rank():
         "Kusari, multi-node batch norm": step(distributed.links.create_mnbn_model),
         "Kusari, no communication": plain,
     }
-    return comm.rank, lambda: comm.allreduce_obj(0), plain, steps
+    return comm.rank, comm.barrier, plain, steps
 
 
 def torch_rank(store, rank):

@@ -203,6 +203,10 @@ class Communicator:
         self._check_one_each(xs, name)
         return [parcels.pack(x) for x in xs]
 
+    def barrier(self) -> None:
+        """Return once every rank has called this."""
+        self._channel.pool("barrier")
+
     def bcast(self, x: Array | None, root: int = 0) -> Array:
         """Return the root's array."""
         label = self._rooted("bcast", root)

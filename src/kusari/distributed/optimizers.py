@@ -46,6 +46,12 @@ class _MultiNodeOptimizer:
     ) -> None:
         self.actual_optimizer, self.communicator = actual_optimizer, communicator
         self._double_buffering, self.zero_fill = double, zero_fill
+        if actual_optimizer.target is not None:
+            self._compare_models()
+
+    def _compare_models(self) -> None:
+        channel, model = self.communicator._channel, self.actual_optimizer.target
+        replicas.check_same(channel, "the optimizer's setup", model, allow_lazy=True)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -62,8 +68,7 @@ class _MultiNodeOptimizer:
         """Set up the optimizer on every rank. Models that differ raise ValueError."""
         self.actual_optimizer.setup(link)
         self._shared_outline, self._resumed, self._pending = None, False, None
-        channel = self.communicator._channel
-        replicas.check_same(channel, "the optimizer's setup", link, allow_lazy=True)
+        self._compare_models()
         return self
 
     def update(

@@ -68,13 +68,17 @@ def check_second_derivatives(comm):
     compare(comm, (3, 2), "d", 0, 1e-9, twice=True)
 
 
+def count_collectives(comm, action):
+    ledger = comm._channel.group.watch.ledger
+    before = ledger.copy()
+    action()
+    return sum(n for (_, lane), n in (ledger - before).items() if lane != "collective")
+
+
 def check_one_collective_each_way(comm):
     layer, x = MultiNodeBatchNormalization(3, comm), np.ones((2, 3), "f")
     run(layer, x, x)
-    ledger = comm._channel.group.watch.ledger
-    before = ledger.copy()
-    run(layer, x, x)
-    assert sum(n for (_, lane), n in (ledger - before).items() if lane != "collective") == 2
+    assert count_collectives(comm, lambda: run(layer, x, x)) == 2
 
 
 def check_a_batch_that_is_empty_everywhere(comm):

@@ -16,6 +16,7 @@ from kusari.iterators import SerialIterator
 from kusari.serializers import load_npz, save_npz
 from kusari.training.extensions import Evaluator, snapshot
 from kusari.utils.files import DamagedFileError
+from tests.distributed.checks.batch_norm import count_collectives
 
 IMAGES = np.random.RandomState(1).randn(6, 12, 2, 4, 4).astype("f")  # 6 batches of 12
 LABELS = np.random.RandomState(2).randint(3, size=(6, 12), dtype="i")
@@ -68,6 +69,12 @@ def check_training_equals_one_process_on_the_joined_batch(comm):
         assert optimizer.t == plain.t == 5 - double_buffering
         assert_allclose(weights(model), weights(alone), atol=1e-5)
         assert_array_equal(weights(model), comm.bcast(weights(model)))
+
+
+def check_a_step_takes_five_collectives(comm):
+    optimizer = momentum(network(0), comm)
+    train(optimizer, comm, range(2))
+    assert count_collectives(comm, lambda: train(optimizer, comm, [2])) == 5
 
 
 def check_a_resumed_optimizer_loses_no_step(comm):

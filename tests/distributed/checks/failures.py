@@ -29,6 +29,9 @@ def check_models_that_differ(comm):
         set_up(L.Linear(3 + (comm.rank == 2), 2))
     with pytest.raises(ValueError, match=r"/b is .* on rank 0, but absent on rank 1"):
         set_up(L.Linear(None, 2, nobias=comm.rank == 1))
+    with pytest.raises(ValueError, match="float64"):
+        ready = optimizers.SGD().setup(L.Parameter(np.ones(1, "ffd"[comm.rank])))
+        distributed.create_multi_node_optimizer(ready, comm)
     lazy = L.Linear(None, 2)
     set_up(lazy)
     lazy(np.ones((1, 1 + comm.rank), "f"))
@@ -84,7 +87,10 @@ def check_a_slow_rank_is_no_deadlock(comm):
         comm.recv(comm.rank - 1, 0)
     if comm.rank < 2:
         comm.send(X, comm.rank + 1, 0)
-    assert comm.allreduce_obj(1) == 3
+    if comm.rank == 2:
+        open("arrived", "w").close()
+    comm.barrier()
+    assert os.path.exists("arrived")
 
 
 def check_a_time_out(world):

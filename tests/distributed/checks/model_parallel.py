@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kusari
@@ -21,6 +20,8 @@ def same_gradients(link, reference):
 
 
 def check_plain_messages(comm):
+    from mpi4py import MPI  # importing it starts MPI, which pytest's own process must not
+
     if comm.rank == 0:
         comm.send([X.T, np.int8(3)], 1, 7)
         comm.send_obj({"a": 1}, 1, 5)
