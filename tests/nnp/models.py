@@ -56,6 +56,11 @@ def tagger(ids, embed, rnn):
     return F.stack(rnn(*(None,) * (1 + ("LSTM" in type(rnn).__name__)), F.separate(embed(ids)))[-1])
 
 
+def unrolling(x, h, c, lstm):
+    h, c, ys = F.n_step_lstm(2, 0, h, c, lstm.ws, lstm.bs, F.separate(x))
+    return {"y": F.stack(ys), "h": h, "c": c}
+
+
 def stepping(x, lstm):
     lstm.reset_state()
     return F.stack([lstm(step) for step in F.separate(x, 1)], 1)
@@ -111,6 +116,12 @@ model(
 )
 for rnn in L.NStepBiLSTM, L.NStepGRU, L.NStepBiRNNTanh:
     model(rnn.__name__, [(B, 3, int)], tagger, lambda rnn=rnn: [L.EmbedID(5, 3), rnn(2, 3, 4, 0)])
+model(
+    "time first with given states",
+    [(3, B, 2), (2, B, 3), (2, B, 3)],
+    unrolling,
+    lambda: [L.NStepLSTM(2, 2, 3, 0)],
+)
 model("stateful LSTM", [(B, 2, 3)], stepping, lambda: [L.LSTM(3, 2)])
 model("attention", [(B, 5, 4)], attention, lambda: [L.Linear(4, 12), L.LayerNormalization(4)])
 model(

@@ -60,6 +60,15 @@ def test_a_constant_generator_becomes_an_optional_input(folder):
     np.testing.assert_array_equal(session.run(None, {"x": X, "g": -X})[0], np.vstack([X, -X]))
 
 
+def test_a_random_augmentation_must_be_removed(folder, capsys):
+    ranges = "image_augmentation_param { min_scale: 1 max_scale: 2 aspect_ratio: 1 contrast: 1 }"
+    parts = layer("ImageAugmentation", "x", "moved", ranges), layer("Tanh", "moved", "y")
+    (folder / "in.nnp").write_bytes(archive(network(buffer("x", -1, 1, 3, 3), *parts)).getvalue())
+    assert main(["convert", "in.nnp", "out.onnx"]) == 1
+    assert re.search("function 'moved'.*--remove", capsys.readouterr().err)
+    assert shapes(converted("--remove", "moved").get_outputs()) == {"y": ["batch", 1, 3, 3]}
+
+
 def test_a_network_that_is_tied_to_its_batch_size_converts_with_a_warning(folder):
     ones = layer("Constant", "", "c", f"constant_param {{ val: 1 shape {dims(4, 3)} }}")
     graph = network(buffer("x", -1, 3), ones, layer("Add2", "x c", "y"))

@@ -61,6 +61,14 @@ def test_the_archive_is_as_nnabla_writes_it():
     assert len(set(functions)) == len(functions) == 4
 
 
+def test_the_batch_axis_can_be_named():
+    x = np.ones((4, 4, 3), "f")
+    net = nnp.NnpLoader(exported(F.tanh, x, input_shapes=[(4, "batch", 3)])).get_network(None, 9)
+    assert net.inputs["Input_0"].shape == (4, 9, 3)
+    with pytest.raises(ValueError, match="only free length"):
+        exported(F.tanh, x, input_shapes=[("time", "batch", 3)])
+
+
 def test_tied_weights_stay_tied():
     build, shapes, _ = MODELS["tied"]
     assert list(nnp.NnpLoader(exported(build(), arguments(shapes, 4))).parameters) == ["0/W"]

@@ -122,6 +122,11 @@ def test_an_executor_combines_its_evaluations(how, mean, spread):
     assert y.std() == pytest.approx(spread, rel=0.1)
 
 
+def test_an_executor_may_feed_two_inputs_from_one_name():
+    loader = generating("Normal", 'data_variable { variable_name: "g" data_name: "x" }')
+    close(loader.get_executor()({"x": X})["y"], 2 * X)
+
+
 def test_an_executors_output_may_also_be_read():
     text = PROJECT.replace('{ variable_name: "y"', '{ variable_name: "features"')
     assert list(NnpLoader(files.project(text)).get_network().outputs) == ["y", "features"]

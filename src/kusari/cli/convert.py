@@ -122,6 +122,8 @@ def _convert(args: argparse.Namespace) -> None:
     loader = nnp.NnpLoader(args.source, parameters=args.parameters, **vars(limits_of(args)))
     edits = nnp.NnpNetworkPass()
     edits.use_up_to(*args.up_to)
+    for name in args.remove:
+        edits.remove_and_rewire(name)
     network = loader.get_network(args.network, args.batch_size, edits)
     if not network.inputs:
         raise ValueError("The network has no inputs, so it cannot be captured.")
@@ -133,6 +135,11 @@ def _convert(args: argparse.Namespace) -> None:
     try:
         graph = _captured(network, is_free, defaults)
     except onnx.CaptureError as error:
+        for step in network._plan.steps:
+            if step.type == "ImageAugmentation":
+                raise ValueError(
+                    f"ONNX cannot draw as the {step} does. Leave it out with --remove."
+                ) from error
         advice = " --batch-size N fixes the batch size." * is_free
         raise ValueError(f"The network cannot be converted. {error}{advice}") from error
     proto = onnx.export_graph(graph, opset_version=args.opset)
@@ -159,6 +166,9 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--parameters", metavar="FILE", help="weights that are stored apart")
     parser.add_argument(
         "--up-to", action="append", default=[], metavar="VARIABLE", help="end the network there"
+    )
+    parser.add_argument(
+        "--remove", action="append", default=[], metavar="FUNCTION", help="pass its input on"
     )
     parser.add_argument("--batch-size", type=int, metavar="N", help="fix the batch size")
     parser.add_argument("--opset", type=int, metavar="N")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from kusari.configuration import no_backprop_mode
 from kusari.graph import CaptureError, Dim, Graph, Node, Value, capture
 from kusari.graph.replay import difference, to_host
 from kusari.graph.state import seeded
+from kusari.graph.structure import Sample
 from kusari.nnp.editing import Draft
 from kusari.nnp.fillers import describe
 from kusari.nnp.limits import Limits, NnpError
@@ -125,6 +126,7 @@ def export(
     filename: Any,
     variable_batch_size: bool = True,
     *,
+    input_shapes: Sequence[Sequence[int | str]] | None = None,
     name: str = "runtime",
     train: bool = False,
 ) -> None:
@@ -139,16 +141,26 @@ def export(
             returned dict name the outputs.
         filename: A path or a binary file object.
         variable_batch_size: If false, the file takes only the shapes of `args`.
+        input_shapes: Says where the batch is, if several axes would do: ``[(5, "batch", 3)]``.
         name: Of the network and its executor.
         train: The value of ``config.train`` to capture.
 
     Raises:
         CaptureError: The file would be wrong. The message names the node and the way out.
     """
-    graph = capture(model, args, variable_batch_size=bool(variable_batch_size), train=train)
+    lengths = {n for shape in input_shapes or () for n in shape if n != "batch"}
+    if not all(isinstance(n, int | np.integer) and n > 0 for n in lengths):
+        raise ValueError(f"The only free length in NNP is 'batch', but got {input_shapes}.")
+    is_free = bool(variable_batch_size)
+    graph = capture(model, args, variable_batch_size=is_free, shapes=input_shapes, train=train)
     try:
         contents = _network(graph, name)._archive()
         _verify(contents, graph)
+        if graph.is_random:  # that compared only shapes
+            quiet = graph.without_noise()
+            with no_backprop_mode():
+                quiet.samples = [Sample(inputs, quiet.run(inputs)) for inputs, _ in graph.samples]
+            _verify(_network(quiet, name)._archive(), quiet)
     except NnpError as error:
         advice = f" {_FIX_IT}" * bool(graph.symbols)
         raise CaptureError(f"The model cannot be written as NNP. {error}{advice}") from error

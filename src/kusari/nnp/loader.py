@@ -21,12 +21,16 @@ from kusari.nnp.planning import plan_of
 from kusari.serializers.entries import name_of
 
 
+def _data_names(entries: Any) -> list[tuple[str, str]]:
+    return [(entry.variable_name, entry.data_name or entry.variable_name) for entry in entries]
+
+
 class NnpExecutor(Chain):
     """A network as an executor runs it: by data names, and as often as the executor says.
 
     Attributes:
         network: The `NnpNetwork`.
-        inputs: The variable's name for each name in the data.
+        inputs: For each input, its name in the data.
         outputs: Likewise.
     """
 
@@ -34,26 +38,23 @@ class NnpExecutor(Chain):
         super().__init__()
         with self.init_scope():
             self.network = network
-        self.inputs, self.outputs = (
-            {
-                e.data_name or e.variable_name: e.variable_name
-                for e in entries
-                if e.variable_name in has
-            }
-            for entries, has in (
-                (executor.data_variable, network.inputs),
-                (executor.output_variable, network.outputs),
-            )
-        )
+        inputs, outputs = network.inputs, network.outputs
+        self.inputs = {x: name for x, name in _data_names(executor.data_variable) if x in inputs}
+        self.outputs = {
+            y: name for y, name in _data_names(executor.output_variable) if y in outputs
+        }
+        if executor.need_back_propagation:
+            raise NnpError(f"The executor {executor.name!r} back-propagates, which is unsupported.")
         self._times = max(executor.num_evaluations, 1)
         self._combine = executor.repeat_evaluation_type or "mean"
         if self._combine not in ("mean", "last", "std"):
             raise NnpError(f"repeat_evaluation_type is {self._combine!r}, not mean, last or std.")
 
     def forward(self, data: Mapping[str, Any]) -> dict[str, Variable]:
-        given = {self.inputs.get(name, name): x for name, x in data.items()}
+        given = {key: x for key, x in data.items() if key not in self.inputs.values()}
+        given.update({x: data[name] for x, name in self.inputs.items() if name in data})
         runs = [self.network(given) for _ in range(self._times)]
-        return {key: self._combined([run[n] for run in runs]) for key, n in self.outputs.items()}
+        return {key: self._combined([run[n] for run in runs]) for n, key in self.outputs.items()}
 
     def _combined(self, ys: list[Variable]) -> Variable:
         if self._combine == "last" or (self._combine == "mean" and len(ys) == 1):
@@ -152,7 +153,9 @@ class NnpLoader:
     def _default_name(self) -> str:
         names = [executor.network_name for executor in self._proto.executor[:1]]
         names = names or self.get_network_names()
-        if len(names) != 1:
+        if not names:
+            raise NnpError(f"{self._source} holds no network.")
+        if len(names) > 1:
             raise NnpError(
                 f"{self._source} has no executor. Name a network: it has {listed(names)}."
             )

@@ -28,7 +28,8 @@ _MESSAGES = {
     "Generator": "variable_name:string type:string multiplier:float",
     "Task": "name:string network_name:string=10 generator_variable:*Generator=60",
     "Executor": "name:string network_name:string=10 num_evaluations=20 "
-    "repeat_evaluation_type:string data_variable:*Named=50 generator_variable:*Generator=60 "
+    "repeat_evaluation_type:string need_back_propagation:bool=30 "
+    "data_variable:*Named=50 generator_variable:*Generator=60 "
     "output_variable:*Named=80 parameter_variable:*Listed=90 no_image_normalization:bool=101",
     "Function": "name:string type:string repeat_id:*string input:*string=20 output:*string=30 "
     "repeat_param:Repeat=100 recurrent_param:Recurrent",
