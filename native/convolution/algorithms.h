@@ -38,7 +38,8 @@ struct Filtering : Convolution {
 void filter_directly(const Filtering& job, const Tensor& source, const Images& target);
 void direct_weight_grad(const Convolution& job, const Tensor& x, const Images& gy, float* gw);
 
-// One input and one output channel per group.
+// One input and one output channel per group. With few groups, the vectors may span pixels.
+bool fills_vectors_flat(const Convolution& job);
 void filter_depthwise(const Filtering& job, const Images& source, const Images& target);
 void depthwise_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw);
 

@@ -6,13 +6,16 @@ namespace kusari {
 namespace {
 
 bool is_depthwise(const Convolution& job) {
-  return job.inputs == 1 && job.outputs == 1 && job.groups > kLanes / 4 &&
-         job.windows.taps() <= 4096;
+  return job.inputs == 1 && job.outputs == 1 && job.windows.taps() <= 4096;
 }
+
+bool has_many_groups(const Convolution& job) { return job.groups > kLanes / 4; }
 
 void run_filter(const Filtering& job, const Tensor& source, const Images& target, bool winograd) {
   const auto images = [&] { return Images(source, job.windows, job.source_side()); };
-  if (is_depthwise(job)) return filter_depthwise(job, images(), target);
+  if (is_depthwise(job) && (has_many_groups(job) || fills_vectors_flat(job))) {
+    return filter_depthwise(job, images(), target);
+  }
   if (const Convolution merged = with_merged_groups(job); merged.groups < job.groups) {
     const Buffer weights = merged_weights(job, merged, job.weights);
     return run_filter({merged, weights.data(), job.bias, job.transposed}, source, target, false);
@@ -25,7 +28,8 @@ void run_filter(const Filtering& job, const Tensor& source, const Images& target
 void run_weight_grad(const Convolution& job, const Tensor& x, const Images& gy, float* gw,
                      bool winograd) {
   const auto images = [&] { return Images(x, job.windows, kInput); };
-  if (is_depthwise(job)) return depthwise_weight_grad(job, images(), gy, gw);
+  if (is_depthwise(job) && has_many_groups(job))
+    return depthwise_weight_grad(job, images(), gy, gw);
   if (const Convolution merged = with_merged_groups(job); merged.groups < job.groups) {
     const Buffer blocks(merged.weight_count());
     direct_weight_grad(merged, x, gy, blocks.data());

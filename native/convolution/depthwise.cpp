@@ -37,9 +37,44 @@ void add_products(const Run run, const float* x, const float* gy, Index channels
       });
 }
 
+// With few channels, a run of neighbouring pixels is one long vector, and the weights repeat in it.
+void filter_flat(const Filtering& job, const Images& source, const Images& target) {
+  const Index taps = job.windows.taps(), channels = job.groups, step = channels + 4 * kLanes;
+  const Buffer repeated((taps + 1) * step);  // the last row holds the bias
+  for (Index i = 0; i < step; ++i) {
+    const Index c = i % channels;
+    for (Index tap = 0; tap < taps; ++tap)
+      repeated.data()[tap * step + i] = job.weights[c * taps + tap];
+    repeated.data()[taps * step + i] = job.bias ? job.bias[c] : 0;
+  }
+  Stencil(job.windows, job.target_side(), job.batch, channels)
+      .walk_in_parallel([&](const Run& run) {
+        const auto block = [&](Index, auto, Index i, auto vectors, auto lanes) {
+          constexpr int kVectors = decltype(vectors)::value;
+          const float* weights = repeated.data() + i % channels;
+          Vec sums[kVectors];
+          for (int v = 0; v < kVectors; ++v) sums[v] = load(weights + taps * step + v * kLanes);
+          for (Index t = 0; t < run.count; ++t) {
+            const float* in = source.data + run.origin + run.taps[t].offset + i;
+            const float* w = weights + run.taps[t].number * step;
+            for (int v = 0; v < kVectors; ++v)
+              sums[v] += load(in + v * kLanes, lanes) * load(w + v * kLanes);
+          }
+          for (int v = 0; v < kVectors; ++v)
+            store(target.data + run.offset + i + v * kLanes, sums[v], lanes);
+        };
+        each_block_of(1, run.length * channels, block);
+      });
+}
+
 }  // namespace
 
+bool fills_vectors_flat(const Convolution& job) {
+  return job.groups < kLanes && job.windows[2].stride == 1;
+}
+
 void filter_depthwise(const Filtering& job, const Images& source, const Images& target) {
+  if (fills_vectors_flat(job)) return filter_flat(job, source, target);
   const Index taps = job.windows.taps(), channels = job.groups, step = round_up(channels, kLanes);
   const Buffer packed(checked_product(taps, step));
   pack({job.weights, taps, channels, 1, taps}, {0, taps}, {0, channels}, packed.data(), step);

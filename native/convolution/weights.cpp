@@ -26,8 +26,8 @@ void Filtering::pack(Index group, const Index* slots, Range k, Range n, float* t
   if (taps == 1) {
     const Matrix matrix{own, outputs, inputs, inputs, 1};
     if (slots[0] == 0) kusari::pack(transposed ? matrix : matrix.transposed(), k, n, to, step);
-  } else if (transposed && 4 * (taps - std::count(slots, slots + taps, -1)) <= kLanes) {
-    // So few taps are wanted that picking them out beats transposing all.
+  } else if (transposed && 4 * taps <= kLanes) {
+    // So few taps would fill too little of a square to transpose.
     for (Index tap = 0; tap < taps; ++tap) {
       const Matrix matrix{own + tap, outputs, inputs, filter, taps};
       if (slots[tap] >= 0) kusari::pack(matrix, k, n, to + slots[tap] * slot_step, step);
