@@ -56,6 +56,7 @@ clean:
 .venv/%.stamp: .venv/ready $(NATIVE)
 	@echo "Building Kusari; the first time takes a minute or two."
 	$(call INSTALL,.venv,editable) -e '.[$*]'
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv-torch/ready:

@@ -1,6 +1,7 @@
 """Print Kusari's time over PyTorch's, and what stands behind it, as Markdown tables."""
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -11,6 +12,7 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
+import kusari
 from benchmarks.cases import EPOCH, WORKLOADS, layer_cases
 from benchmarks.distributed import distributed
 from benchmarks.harness import AVX2_ONLY, Side, compare
@@ -124,6 +126,7 @@ def others(args):
     ]:
         r = fresh_comparison(args, case, peer)
         row(name, peer, f"{r.ratio:.2f}", r.spread, *map(milliseconds, (r.seconds, r.peer_seconds)))
+    compileall.compile_dir(kusari.__path__[0], quiet=1)  # as pip does for all but editable installs
     pairs = [(import_seconds("kusari"), import_seconds("numpy")) for _ in range(3 * args.rounds)]
     ratios = [ours / numpy for ours, numpy in pairs]
     medians = (milliseconds(statistics.median(side)) for side in zip(*pairs, strict=True))

@@ -135,6 +135,19 @@ def test_memory_layout_does_not_matter(row):
         assert_close(gradients(row, views)[0], wanted, 4 * tolerance)
 
 
+@rows(lambda row: row.order and "float32" in row.dtypes)
+def test_gradients_share_no_memory(row):
+    """The engine adds into, and hands out, the gradients of nodes that call theirs fresh."""
+    outputs, inputs = run(row, make(row.inputs, "float32"))
+    outputs = [y for y in outputs if y.dtype.kind == "f"]
+    seeds = directions(outputs, 1)
+    grads = [g.array for g in kusari.grad(outputs, inputs, seeds) if g is not None]
+    for i, grad in enumerate(grads):
+        others = *seeds, *(v.array for v in (*inputs, *outputs)), *grads[:i]
+        assert grad.flags.writeable and grad.flags.c_contiguous
+        assert not any(np.shares_memory(grad, other) for other in others)
+
+
 @rows(lambda row: row.wrong)
 def test_wrong_input_is_refused(row):
     for inputs in row.wrong:

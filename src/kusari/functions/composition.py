@@ -12,7 +12,7 @@ from kusari.functions.array.shapes import Cast
 Grads: TypeAlias = Sequence[Any]
 
 
-def widened(x: Any) -> Any:
+def at_least_float32(x: Any) -> Any:
     """Return a float16 array or Variable as float32, and any other as it is."""
     return Cast(np.float32).on(x) if x.dtype == np.float16 else x
 

@@ -8,7 +8,7 @@ from typing import Any
 from kusari.autograd import Operand, Variable
 from kusari.functions.activation.squashing import Sigmoid
 from kusari.functions.checks import check_choice
-from kusari.functions.composition import Grads, widened
+from kusari.functions.composition import Grads, at_least_float32
 from kusari.functions.elementwise import Elementwise, ElementwiseGrad
 from kusari.functions.math.exponential import Exp
 from kusari.functions.precision import cast_like
@@ -35,7 +35,7 @@ class GatedGrad(ElementwiseGrad):
         self.function, self.kernel = function, function.gradient
 
     def vjp(self, needs: Sequence[int], g: Any, x: Any, gy: Any) -> Grads:
-        curvature = cast_like(self.function.curvature(widened(x)), x)
+        curvature = cast_like(self.function.curvature(at_least_float32(x)), x)
         return g * gy * curvature, GatedGrad(self.function).on(x, g)
 
 

@@ -16,7 +16,7 @@ from kusari.functions.array.indexing import GetItem
 from kusari.functions.array.joining import concat
 from kusari.functions.array.shapes import cast, transpose
 from kusari.functions.checks import check_floats
-from kusari.functions.composition import Grads, along, widened
+from kusari.functions.composition import Grads, along, at_least_float32
 from kusari.functions.math import extrema, sums
 from kusari.functions.precision import cast_like
 from kusari.kernels import layout
@@ -82,7 +82,7 @@ class Pad(Op):
         spans = list(zip(self.pad_bw, self.inputs[0].shape, strict=True))
         if self.mode in ("constant", "empty"):
             return (GetItem(tuple(slice(start, start + n) for (start, _), n in spans)).on(gy),)
-        gx = widened(gy)
+        gx = at_least_float32(gy)
         for axis, (width, length) in enumerate(spans):
             if any(width):
                 gx = _Fold(axis, width, length, self.mode).on(gx)
@@ -171,7 +171,7 @@ def pad(x: Operand, pad_width: Any, mode: Any, **keywords: Any) -> Variable:
     if keywords:
         raise ValueError(f"Mode {mode!r} does not take the keywords {list(keywords)}.")
     check_floats(x)
-    y: Variable = widened(as_variable(x))
+    y: Variable = at_least_float32(as_variable(x))
     for width, pair in zip(_pairs(pad_width, x.ndim), _pairs(option, x.ndim), strict=True):
         y = transpose(y, (*range(1, x.ndim), 0))
         y = extend(y, width, pair, mode) if any(width) else y

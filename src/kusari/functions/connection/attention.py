@@ -9,7 +9,7 @@ from kusari.autograd.hook_table import recorded_whole
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_floats
-from kusari.functions.composition import widened
+from kusari.functions.composition import at_least_float32
 from kusari.functions.math.products import matmul
 from kusari.functions.noise.dropping import dropout
 from kusari.functions.precision import cast_like
@@ -79,7 +79,7 @@ def scaled_dot_product_attention(
     variable([2., 3., 5.])
     """
     _check(query, key, value, mask)
-    q, k, v = (widened(as_variable(x)) for x in (query, key, value))
+    q, k, v = (at_least_float32(as_variable(x)) for x in (query, key, value))
     xp, n_queries, n_keys = q.xp, q.shape[-2], k.shape[-2]
     visible = xp.tri(n_queries, n_keys, n_keys - n_queries, dtype=bool) if causal else None
     if mask is not None:

@@ -17,7 +17,7 @@ from kusari.functions.checks import (
     check_shape,
     refuse_any,
 )
-from kusari.functions.composition import widened
+from kusari.functions.composition import at_least_float32
 from kusari.functions.loss.common import reduced
 from kusari.functions.math.exponential import logsumexp
 from kusari.functions.precision import cast_like
@@ -94,7 +94,10 @@ def crf1d(
     check_choice("reduce", reduce, "mean", "no")
     sizes = _checked_sizes(cost, xs)
     labels = _checked_labels(ys, sizes, len(cost))
-    wide_cost, xs = widened(as_variable(cost)), [widened(as_variable(x)) for x in xs]
+    wide_cost, xs = (
+        at_least_float32(as_variable(cost)),
+        [at_least_float32(as_variable(x)) for x in xs],
+    )
     mass = xs[0]
     for x in xs[1:]:
         arriving = first_rows(mass, len(x)).reshape(*x.shape, 1) + wide_cost
@@ -109,7 +112,7 @@ def argmax_crf1d(cost: Operand, xs: Sequence[Operand]) -> tuple[Variable, list[A
     The arguments are those of `crf1d`.
     """
     sizes = _checked_sizes(cost, xs)
-    moves, best = as_array(cost), widened(as_array(xs[0])).copy()
+    moves, best = as_array(cost), at_least_float32(as_array(xs[0])).copy()
     xp, sources = get_array_module(best), []
     for x in map(as_array, xs[1:]):
         arriving = best[: len(x), :, None] + moves

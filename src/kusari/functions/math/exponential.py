@@ -11,7 +11,7 @@ import numpy as np
 from kusari.autograd import Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
-from kusari.functions.composition import Grads, widened
+from kusari.functions.composition import Grads, at_least_float32
 from kusari.functions.math.arithmetic import Add, Div, times
 from kusari.functions.math.sums import Reduction, Sum
 from kusari.functions.math.ufuncs import Ufunc
@@ -105,10 +105,12 @@ class LogSumExp(Reduction):
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         # Not exp(x - y): at large x the rounding of y would swamp the difference.
-        axes, wide = self.axes(x.shape), widened(x)
+        axes, wide = self.axes(x.shape), at_least_float32(x)
         weights = Exp().on(wide - _peak(as_array(wide), axes))
         total = Sum(axes, keepdims=True).on(weights)
-        share = widened(gy).reshape(total.shape) / (total + force_array(as_array(total) == 0))
+        share = at_least_float32(gy).reshape(total.shape) / (
+            total + force_array(as_array(total) == 0)
+        )
         return (cast_like(weights * share, x),)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from kusari.autograd import Operand, Variable, as_variable
-from kusari.functions.composition import widened
+from kusari.functions.composition import at_least_float32
 from kusari.functions.math import sums
 from kusari.functions.math.exponential import square
 from kusari.functions.precision import cast_like
@@ -16,5 +16,7 @@ def batch_l2_norm_squared(x: Operand) -> Variable:
     """Return the sum of squares of each example in the batch."""
     if x.ndim < 2:
         raise InvalidType(f"x needs a batch axis and at least one more, but has shape {x.shape}.")
-    y: Variable = cast_like(sums.sum(square(widened(as_variable(x))), tuple(range(1, x.ndim))), x)
+    y: Variable = cast_like(
+        sums.sum(square(at_least_float32(as_variable(x))), tuple(range(1, x.ndim))), x
+    )
     return y

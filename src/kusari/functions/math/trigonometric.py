@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kusari.autograd import Operand, Variable
-from kusari.functions.composition import Grads, widened
+from kusari.functions.composition import Grads, at_least_float32
 from kusari.functions.math.ufuncs import BinaryUfunc, Ufunc
 from kusari.functions.precision import cast_like
 
@@ -40,7 +40,7 @@ class Arccos(Ufunc):
 
 class Arctan(Ufunc):
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (cast_like(widened(gy) / (1 + widened(x) ** 2), x),)
+        return (cast_like(at_least_float32(gy) / (1 + at_least_float32(x) ** 2), x),)
 
 
 class Sinh(Ufunc):
@@ -62,8 +62,8 @@ class Arctan2(BinaryUfunc):
     name = "arctan2"
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
-        a, b = widened(a), widened(b)
-        share = widened(gy) / (a * a + b * b)
+        a, b = at_least_float32(a), at_least_float32(b)
+        share = at_least_float32(gy) / (a * a + b * b)
         return self.unbroadcast(cast_like(share * b, gy), cast_like(-share * a, gy))
 
 

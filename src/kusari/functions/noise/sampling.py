@@ -9,7 +9,7 @@ from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.checks import check_floats, check_shape
-from kusari.functions.composition import widened
+from kusari.functions.composition import at_least_float32
 from kusari.functions.math.exponential import exp
 from kusari.functions.precision import cast_like
 from kusari.utils.array import Array
@@ -44,7 +44,7 @@ def gumbel_softmax(log_pi: Operand, tau: Any = 0.1, axis: int = 1) -> Variable:
     xp = get_array_module(log_pi)
     if not log_pi.ndim:
         return as_variable(xp.ones((), log_pi.dtype))
-    scores = widened(as_variable(log_pi)) + xp.random.gumbel(size=log_pi.shape)
-    tau = widened(tau) if isinstance(tau, Variable) else tau
+    scores = at_least_float32(as_variable(log_pi)) + xp.random.gumbel(size=log_pi.shape)
+    tau = at_least_float32(tau) if isinstance(tau, Variable) else tau
     y: Variable = cast_like(softmax(scores / tau, axis), log_pi)
     return y
