@@ -97,18 +97,21 @@ def layers(args):
         row(family, len(found), f"{mean:.2f}", f"{max(ratios):.2f}", f"{share:.0%}")
 
 
+def speed_up(python, library, case):
+    one, two = ({"OMP_NUM_THREADS": n, "KUSARI_NUM_THREADS": n} for n in "12")
+    with Side(python, library, **one) as alone, Side(python, library, **two) as paired:
+        return compare(alone, paired, case, 3, BUDGET_SECONDS / 2).ratio
+
+
 def scaling(args):
     header("Workload", "Speed-up from 1 thread to 2", "PyTorch's", "Ratio at ten times the batch")
-    for name, (builder, sizes) in WORKLOADS.items():
-        times = []
-        for count in "12":
-            with both_sides(args, OMP_NUM_THREADS=count, KUSARI_NUM_THREADS=count) as sides:
-                times.append(compare(*sides, (builder, sizes), 2, BUDGET_SECONDS))
+    for name, case in WORKLOADS.items():
+        gains = speed_up(sys.executable, "kusari", case), speed_up(args.torch, "torch", case)
+        builder, sizes = case
+        larger = builder, {**sizes, "batch": 10 * sizes["batch"]}
+        rounds = 1 if name in ("resnet", "mobile") else 3  # their steps take many seconds
         with both_sides(args) as sides:
-            larger = builder, {**sizes, "batch": 10 * sizes["batch"]}
-            ratio = compare(*sides, larger, 1, BUDGET_SECONDS).ratio
-        one, two = times
-        gains = one.seconds / two.seconds, one.peer_seconds / two.peer_seconds
+            ratio = compare(*sides, larger, rounds, BUDGET_SECONDS / 2).ratio
         row(name, *(f"{value:.2f}" for value in (*gains, ratio)))
 
 

@@ -13,7 +13,7 @@ def draw(results, path):
     axes.bar_label(bars, [f"{ratio:.2f}" for ratio in ratios], padding=4)
     axes.axvline(1, color="#b5443c")
     axes.invert_yaxis()
-    axes.set_xlim(0, max(1.1, max(ratios) + 0.15))
+    axes.set_xlim(0, max(1.1, max(max(r.ratios) for r in results.values()) + 0.12))
     axes.set_xlabel("Kusari's time over PyTorch's (red line); lower is better")
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)

@@ -30,6 +30,11 @@ class Side:
             text=True,
             env=inherited | environment,
         )
+        self.started = False
+
+    def wait_until_started(self):
+        """A worker that is still importing would take a core from the other's first round."""
+        self.started = self.started or bool(self.process.stdout.readline())
 
     def __enter__(self):
         return self
@@ -39,6 +44,7 @@ class Side:
 
     def measure(self, case, budget):
         """Return seconds per step and peak MiB for a case, which is (builder's name, sizes)."""
+        self.wait_until_started()
         time.sleep(SPIN_DOWN_SECONDS)
         print(json.dumps([budget, *case]), file=self.process.stdin, flush=True)
         answer = self.process.stdout.readline()
@@ -65,6 +71,8 @@ class Result:
 
 
 def compare(ours, peer, case, rounds, budget, peer_case=None):
+    for side in ours, peer:
+        side.wait_until_started()
     rows = [
         (*ours.measure(case, budget), *peer.measure(peer_case or case, budget))
         for _ in range(rounds)

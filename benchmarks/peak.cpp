@@ -34,7 +34,7 @@ void spin() {
 int main(int, char** argv) {
   const int count = std::atoi(argv[1]);
   double best = 0;
-  for (int attempt = 0; attempt < 10; ++attempt) {
+  for (int attempt = 0; attempt < 200; ++attempt) {  // on a shared host, few get whole cores
     const auto start = std::chrono::steady_clock::now();
     std::vector<std::thread> threads;
     for (int i = 0; i < count; ++i) threads.emplace_back(spin);

@@ -1,7 +1,8 @@
 """One side of a comparison, in a process of its own.
 
-It reads a JSON case from each line of its input, and answers with a step's median time in seconds
-and the process's peak memory in MiB. A case that repeats is built only once.
+It prints a line once it has started. Then it reads a JSON case from each line of its input, and
+answers with a step's median time in seconds and the process's peak memory in MiB. A case that
+repeats is built only once.
 """
 
 import importlib
@@ -23,6 +24,7 @@ def median_seconds(step, budget):
 
 def main():
     side = importlib.import_module(f"benchmarks.{sys.argv[1]}_side")
+    print("started", flush=True)
     built, step = None, None
     for line in sys.stdin:
         budget, name, sizes = json.loads(line)

@@ -56,7 +56,7 @@ def test_a_subclass_can_extend_forward_cpu(rng):
 
 @pytest.mark.parametrize("channels", [64, 256])
 def test_winograds_error_and_its_switch(rng, channels):
-    """The bounds that docs/performance.md states, on results of unit variance."""
+    """The largest errors of the output and both gradients, as shares of their spread."""
     x, gy = floats(rng, 2, 2, channels, 16, 16)
     W = floats(rng, channels, channels, 3, 3) / np.float32(3 * channels**0.5)
 
@@ -69,7 +69,7 @@ def test_winograds_error_and_its_switch(rng, channels):
         pairs = zip(results(np.float32), results(np.float64), strict=True)
         return [abs(got - exact).max() / exact.std() for got, exact in pairs]
 
-    assert max(errors()) < 4e-5
+    assert max(errors()) < 2e-5
     with kusari.using_config("use_winograd", False):
         assert max(errors()) < 1e-5
 
