@@ -69,8 +69,9 @@ LoopPosition::LoopPosition(const Loop& loop, Index element) : loop(loop) {
 void Loop::for_each_run(double cycles_per_element, RunKernel kernel) const {
   const int last = shape.rank - 1;
   Index longest = shape[last];
+  bool has_rows = last > 0;  // contiguous runs, evenly spaced along the axis before the last
   for (int i = 0; i < operands; ++i) {
-    if (strides[i][last] != 1) longest = kGathered;
+    if (strides[i][last] != 1) longest = kGathered, has_rows = false;
   }
   parallel_for(shape.product(), cycles_per_element, 64, [&](Range elements) {
     float gathered[kMostOperands - 1][kGathered], results[kGathered];
@@ -78,6 +79,19 @@ void Loop::for_each_run(double cycles_per_element, RunKernel kernel) const {
     LoopPosition at(*this, elements.begin);
     for (Index left = elements.size(); left > 0;) {
       const Index n = std::min({left, shape[last] - at.index[last], longest});
+      if (has_rows && n == shape[last]) {  // on short rows, stepping one by one would dominate
+        const Index rows = std::min(left / n, shape[last - 1] - at.index[last - 1]);
+        for (Index row = 0; row < rows; ++row) {
+          const auto start = [&](int i) {
+            return data[i] + at.offset[i] + row * strides[i][last - 1];
+          };
+          for (int i = 1; i < operands; ++i) in[i - 1] = start(i);
+          kernel(start(0), in, n);
+        }
+        at.advance(rows, last - 1);
+        left -= rows * n;
+        continue;
+      }
       for (int i = 1; i < operands; ++i) {
         in[i - 1] = data[i] + at.offset[i];
         if (strides[i][last] == 1) continue;
@@ -88,7 +102,7 @@ void Loop::for_each_run(double cycles_per_element, RunKernel kernel) const {
       const Index step = strides[0][last];
       kernel(step == 1 ? out : results, in, n);
       for (Index i = 0; step != 1 && i < n; ++i) out[i * step] = results[i];
-      at.advance(n);
+      at.advance(n, last);
       left -= n;
     }
   });

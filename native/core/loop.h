@@ -29,9 +29,9 @@ struct LoopPosition {
 
   LoopPosition(const Loop& loop, Index element);
 
-  // Moves on by `steps` elements, which must not pass the end of the last axis.
-  void advance(Index steps) {
-    for (int axis = loop.shape.rank - 1; axis >= 0; --axis, steps = 1) {
+  // Moves on by `steps` along `axis`, which must not pass its end.
+  void advance(Index steps, int axis) {
+    for (; axis >= 0; --axis, steps = 1) {
       const bool wraps = index[axis] + steps == loop.shape[axis];
       if (wraps) steps = -index[axis];
       index[axis] += steps;

@@ -30,7 +30,7 @@ void copy_transposing(float* to, const float* from, Loop loop, int axis) {
   const double cycles = 0.4 * std::min(rows, kBlock) * std::min(columns, kBlock);
   parallel_for(loop.shape.product(), cycles, 1, [&](Range blocks) {
     LoopPosition at(loop, blocks.begin);
-    for (Index block = blocks.begin; block < blocks.end; ++block, at.advance(1)) {
+    for (Index block = blocks.begin; block < blocks.end; ++block, at.advance(1, last)) {
       const Index height = std::min(kBlock, rows - at.index[last] * kBlock);
       const Index width = std::min(kBlock, columns - at.index[axis] * kBlock);
       each_vector(width, [&](Index j, auto across) {

@@ -95,4 +95,27 @@ KUSARI_INLINE Vec tanh(Vec x) {
   return with_sign_of(t / (t + 2.0f), x);
 }
 
+// ndtr(-|x|) / exp(-x * x / 2), as a least-squares fit with a relative error of 3e-7 for |x| < 15.
+KUSARI_INLINE Vec normal_tail_ratio(Vec x) {
+  const Vec t = 1.0f / (1.0f + 0.3f * abs(x));
+  Vec series = t * 0.0357930735f - 0.157533586f;
+  series = series * t + 0.206631869f;
+  series = series * t - 0.0536644496f;
+  series = series * t + 0.128404245f;
+  series = series * t + 0.100005217f;
+  series = series * t + 0.120732509f;
+  series = series * t + 0.119631104f;
+  return series * t;
+}
+
+KUSARI_INLINE Vec erf(Vec x) {
+  // Below 1, Taylor's series keeps the digits that a difference from 1 would lose.
+  const Vec square = x * x;
+  Vec series = splat(1.0f / 21);
+#pragma GCC unroll 10
+  for (int n = 10; n > 0; --n) series = 1.0f / (2 * n - 1) - series * square * (1.0f / n);
+  const Vec far = 1.0f - 2.0f * normal_tail_ratio(1.41421356f * x) * exp(-square);
+  return square < 1 ? series * 1.12837917f * x : with_sign_of(far, x);
+}
+
 }  // namespace kusari

@@ -86,5 +86,10 @@ Tensor softplus(const Tensor& x, double beta) {
 }
 KERNEL(softplus);
 
+Tensor erf(const Tensor& x) {
+  return map(2 * kTranscendental, [](Vec x) { return kusari::erf(x); }, x);
+}
+KERNEL(erf);
+
 }  // namespace
 }  // namespace kusari

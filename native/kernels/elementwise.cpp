@@ -45,5 +45,20 @@ Tensor subtract_from(const Tensor& x, double minuend) {
 }
 KERNEL(subtract_from);
 
+// Whole and half exponents by products and a root. Beyond 8 their rounding errors would add up.
+Tensor power(const Tensor& x, double exponent) {
+  require(std::abs(exponent) <= 8 && std::fmod(exponent, 0.5) == 0);
+  const int whole = std::abs(exponent);
+  const bool root = whole != std::abs(exponent), inverse = exponent < 0;
+  const auto f = [=](Vec x) {
+    if (root && exponent != 0.5) x = (x == 0 || x == -INFINITY) ? abs(x) : x;  // as pow has it
+    Vec y = root ? sqrt(x) : splat(1);
+    for (int bits = whole; bits; bits >>= 1, x *= x) y = bits & 1 ? y * x : y;
+    return inverse ? 1.0f / y : y;
+  };
+  return map(2 * kCheap, f, x);
+}
+KERNEL(power);
+
 }  // namespace
 }  // namespace kusari

@@ -15,16 +15,7 @@ struct NormalGate {
 
   KUSARI_INLINE explicit NormalGate(Vec x) {
     const Vec bell = exp(-0.5f * x * x);
-    // ndtr(-|x|) / bell, as a least-squares fit in t with a relative error of 3e-7 for |x| < 15.
-    const Vec t = 1.0f / (1.0f + 0.3f * abs(x));
-    Vec series = t * 0.0357930735f - 0.157533586f;
-    series = series * t + 0.206631869f;
-    series = series * t - 0.0536644496f;
-    series = series * t + 0.128404245f;
-    series = series * t + 0.100005217f;
-    series = series * t + 0.120732509f;
-    series = series * t + 0.119631104f;
-    const Vec tail = series * t * bell;
+    const Vec tail = normal_tail_ratio(x) * bell;
     value = x < 0 ? tail : 1.0f - tail;
     slope = kNormalPeak * bell;
   }

@@ -1,6 +1,9 @@
 // See kusari/kernels/embedding.py.
+#include <numeric>
+
 #include "core/ids.h"
 #include "core/kernel.h"
+#include "core/sums.h"
 
 namespace kusari {
 namespace {
@@ -29,16 +32,32 @@ Tensor sum_rows(const Tensor& input, const Integers& given, Index count) {
   const auto ids = checked_copy(given, INT32_MIN, count - 1);
   const Index width = rows.shape[1];
   Tensor total = empty({count, width});
-  // Each thread owns a range of ids, so every sum keeps its order.
-  const int threads = threads_for(kCheap * width * (count + rows.shape[0]));
-  run_tasks(threads, [&](Index task) {
-    const Range own = share(count, threads, task);
-    std::fill_n(total.data + own.begin * width, own.size() * width, 0.0f);
-    for (Index i = 0; i < rows.shape[0]; ++i) {
-      if (ids[i] < own.begin || ids[i] >= own.end) continue;
-      float *sum = total.data + ids[i] * width, *row = rows.data + i * width;
+  // A counting sort: id k has the rows from order[starts[k]] up to order[starts[k + 1]].
+  std::vector<Index> starts(count + 2), order(ids.size());
+  for (Index id : ids) {
+    if (id >= 0) ++starts[id + 2];
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  for (Index i = 0; i < rows.shape[0]; ++i) {
+    if (ids[i] >= 0) order[starts[ids[i] + Index(1)]++] = i;
+  }
+  parallel_for(count, 5 + kCheap * width * (1.0 + 1.0 * ids.size() / count), 1, [&](Range own) {
+    std::vector<double> wide(width);
+    for (Index id = own.begin; id < own.end; ++id) {
+      const Range found{starts[id], starts[id + 1]};
+      const auto term = [&](Index k, Index j, auto lanes) {
+        return std::array<Vec, 1>{load(rows.data + order[k] * width + j, lanes)};
+      };
+      float* sum = total.data + id * width;
+      if (found.size() > kRowsPerSum) {
+        add_column_sums<1>(found, width, wide.data(), term);
+        for (Index j = 0; j < width; ++j) sum[j] = std::exchange(wide[j], 0);
+        continue;
+      }
       each_vector(width, [&](Index j, auto lanes) {
-        store(sum + j, load(sum + j, lanes) + load(row + j, lanes), lanes);
+        Vec partial{};
+        for (Index k = found.begin; k < found.end; ++k) partial += term(k, j, lanes)[0];
+        store(sum + j, partial, lanes);
       });
     }
   });

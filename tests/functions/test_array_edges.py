@@ -103,3 +103,31 @@ def test_where_on_large_arrays(dtype, other, rng):
     if dtype != "int32":
         (gx,) = kusari.grad([z], [x], [x.array])
         np.testing.assert_array_equal(gx.array, np.where(mask, x.array, 0))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint8])
+@pytest.mark.parametrize("rest", [(), (...,), (slice(None),)])
+def test_rows_that_are_read_again_add_up_their_gradients(rng, dtype, rest):
+    index = rng.randint(0 if dtype == np.uint8 else -100, 100, (20, 30)).astype(dtype)
+    x = kusari.Variable(np.zeros((300, 3, 2), np.float32))
+    gy = rng.randint(9, size=(20, 30, 3, 2)).astype(np.float32)
+    expected = np.zeros_like(x.array)
+    for row, g in zip(index.ravel(), gy.reshape(-1, 3, 2), strict=True):
+        expected[int(row)] += g
+    (gx,) = kusari.grad([x[(index, *rest)]], [x], [gy])
+    np.testing.assert_array_equal(gx.array, expected)
+
+
+def _shuffle_channels(x):
+    return F.reshape(F.swapaxes(F.reshape(x, (-1, 3, 4, 16, 18)), 1, 2), (-1, 12, 16, 18))
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize(
+    "rearrange", [lambda x: F.depth2space(x, 2), lambda x: F.space2depth(x, 2), _shuffle_channels]
+)
+def test_rearranged_images_stay_channels_last(rng, rearrange, batch):
+    x = rng.rand(2 * batch, 16, 18, 12).astype(np.float32).transpose(0, 3, 1, 2)
+    y = rearrange(x).array
+    np.testing.assert_array_equal(y, rearrange(x.copy(order="C")).array)
+    assert y.transpose(0, 2, 3, 1).flags.c_contiguous

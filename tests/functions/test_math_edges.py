@@ -109,3 +109,15 @@ def test_coo_matrices_round_trip(shape, rng):
     np.testing.assert_array_equal(sparse.to_dense(), x)
     F.sum(F.sparse_matmul(sparse, np.ones(shape), transb=True)).backward()
     np.testing.assert_array_equal(sparse.data.grad, 3 * ~padding)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+@pytest.mark.parametrize("shape", [(40,), (30, 40), (0, 40), (2, 5, 40)])
+def test_topk_equals_a_stable_sort(rng, shape, largest):
+    for k in 1, 3, 19, 20, 40:
+        x = rng.randint(0, 60, shape).astype(np.float32)
+        x[rng.random_sample(shape) < 0.02] = np.nan
+        keys = np.nan_to_num(x, nan=100) * (-1 if largest else 1)
+        values, positions = F.topk(x, k, largest=largest)
+        np.testing.assert_array_equal(positions.array, keys.argsort(kind="stable")[..., :k])
+        np.testing.assert_array_equal(values.array, np.take_along_axis(x, positions.array, -1))

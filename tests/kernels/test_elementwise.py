@@ -1,10 +1,12 @@
+import math
+
 import numpy as np
 import pytest
 
 SHAPES = [(), (1,), (17,), (3, 1, 33), (2, 5, 7, 3), (37, 70), (3, 41, 9, 130)]
 UNARY = {
     "scale": (1.5,), "shift": (-2,), "subtract_from": (1,), "relu": (), "clip": (0.0, 0.5),
-    "elu": (0.7,), "sigmoid": (), "tanh": (), "softplus": (2.0,), "copy": (),
+    "elu": (0.7,), "sigmoid": (), "tanh": (), "softplus": (2.0,), "copy": (), "erf": (),
 }  # fmt: skip
 BINARY = {
     "add": (), "subtract": (), "multiply": (), "divide": (), "relu_grad": (),
@@ -35,6 +37,7 @@ def test_binary_with_broadcasting(agree, draw, rng, name):
     [
         ("sigmoid", (), lambda x: 1 / (1 + np.exp(-x))),
         ("tanh", (), np.tanh),
+        ("erf", (), np.vectorize(math.erf)),
         ("softplus", (1.0,), lambda x: np.logaddexp(0, x)),
         ("elu", (1.0,), lambda x: np.where(x > 0, x, np.expm1(x))),
     ],
@@ -43,6 +46,41 @@ def test_small_results_keep_their_digits(build, name, constants, exact):
     x = np.geomspace(1e-30, 80, 20001).astype(np.float32)
     x = np.concatenate([x, -x])
     np.testing.assert_allclose(getattr(build, name)(x, *constants), exact(x.astype(float)), 6e-7)
+
+
+@pytest.mark.parametrize("exponent", np.arange(-8, 8.5, 0.5))
+def test_powers_keep_their_digits(build, draw, exponent):
+    x = np.append(draw(1000) * 5, np.float32([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1]))
+    with np.errstate(all="ignore"):
+        exact = x.astype(float) ** float(exponent)
+    np.testing.assert_allclose(build.power(x, exponent), exact, 6e-7)
+
+
+@pytest.mark.parametrize("exponent", [9, 0.3, np.inf, np.nan])
+def test_other_powers_are_left_to_numpy(build, draw, exponent):
+    assert build.power(draw(3), exponent) is NotImplemented
+
+
+def test_extremes(agree, draw, rng):
+    for shape in [*SHAPES, (300, 1100)]:
+        for largest in [False, True] * 3:
+            x, axes = draw(*shape), tuple(axis for axis in range(len(shape)) if rng.rand() < 0.6)
+            x[rng.random_sample(shape) < 0.003] = np.nan
+            y = agree("extreme", x, axes, largest, tolerance=0)
+            agree("extreme_grad", x, y, draw(*y.shape), tolerance=0)
+
+
+def test_error_of_summed_rows_does_not_grow(build):
+    ids = np.append(np.zeros(2_000_000, np.int32), np.int32([2, -1, 2]))
+    total = build.sum_rows(np.full((len(ids), 3), 0.1, np.float32), ids, 3)
+    np.testing.assert_allclose(total, np.repeat([[2e5], [0], [0.2]], 3, 1), 1e-6)
+
+
+def test_running_sums(agree, draw):
+    for shape in [*SHAPES, (300001,)]:
+        for axis in range(len(shape)):
+            for backwards in False, True:
+                agree("running_sum", draw(*shape), axis, backwards)
 
 
 def test_three_operands(agree, draw):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated
+from kusari.kernels.special import special
 from kusari.utils.array import Array
 
 
@@ -85,3 +86,8 @@ def softplus(x: Array, beta: float) -> Array:
     xp = get_array_module(x)
     scaled = x * beta
     return (xp.maximum(scaled, 0) + xp.log1p(xp.exp(-abs(scaled)))) / beta
+
+
+@accelerated
+def erf(x: Array) -> Array:
+    return special("erf", x)

@@ -44,3 +44,8 @@ def shift(x: Array, offset: float) -> Array:
 @accelerated_as_is
 def subtract_from(x: Array, minuend: float) -> Array:
     return minuend - x
+
+
+@accelerated_as_is
+def power(x: Array, exponent: float) -> Array:
+    return x**exponent

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated, accelerated_as_is
 from kusari.utils.array import Array
@@ -20,6 +22,7 @@ def take_rows(source: Array, ids: Array) -> Array:
 def sum_rows(rows: Array, ids: Array, count: int) -> Array:
     """Return `count` rows, each the sum of the `rows` with its id. Negative ids are skipped."""
     xp = get_array_module(rows)
-    total = xp.zeros((count + 1, rows.shape[1]), rows.dtype)
-    xp.add.at(total, xp.where(ids < 0, count, ids), rows)
-    return total[:count]
+    wide = rows.astype(np.float64, copy=False) if xp is np and rows.dtype.kind == "f" else rows
+    total = xp.zeros((count + 1, rows.shape[1]), wide.dtype)
+    xp.add.at(total, xp.where(ids < 0, count, ids), wide)
+    return total[:count].astype(rows.dtype, copy=False)

@@ -40,10 +40,24 @@ def _needs_copy(shape: Shape, strides: Shape, wanted: Shape) -> bool:
     return False
 
 
+def _channel_axes(x: Array, shape: Shape) -> tuple[int, ...]:
+    """Return the axes of `x` that become the channels of images, if its fastest axis is one."""
+    if len(shape) < 4:
+        return ()
+    batch, channels = (n if n >= 0 else x.size // -math.prod(shape) for n in shape[:2])
+    ends = [1, *itertools.accumulate(x.shape, operator.mul)]
+    if batch not in ends or batch * channels not in ends:
+        return ()
+    axes = tuple(range(ends.index(batch), ends.index(batch * channels)))
+    return axes if any(x.strides[i] == x.itemsize and x.shape[i] > 1 for i in axes) else ()
+
+
 def reshape(x: Array, shape: Shape) -> Array:
     """Return `x` in another shape, as a view where its strides allow."""
     if x.size > _SMALL and _needs_copy(x.shape, x.strides, shape):
-        x = copy(x)  # threaded, unlike the copy that NumPy would make
+        # Threaded, unlike the copy that NumPy would make; and channels-last images stay so.
+        rows = as_matrix(x.shape, _channel_axes(x, shape))
+        x = copy(x.transpose(rows.order)).transpose(rows.inverse)
     return x.reshape(shape)
 
 

@@ -1,10 +1,11 @@
-"""Sums whose error does not grow with the number of terms."""
+"""Reductions along axes. The error of the sums does not grow with the number of terms."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from kusari.kernels.dispatch import accelerated
+from kusari.kernels.selection import masked
 from kusari.utils.array import Array
 
 
@@ -14,3 +15,21 @@ def scaled_sum(x: Array, axes: tuple[int, ...], factor: float) -> Array:
     if x.dtype.kind != "f":
         return x.sum(axes, x.dtype, keepdims=True)
     return (x.sum(axes, np.float64, keepdims=True) * factor).astype(x.dtype)
+
+
+@accelerated
+def running_sum(x: Array, axis: int, backwards: bool) -> Array:
+    """Return the sum up to each element along `axis`; with `backwards`, from each element on."""
+    turn = (*[slice(None)] * axis, slice(None, None, -1 if backwards else 1))
+    return x[turn].cumsum(axis, np.float64)[turn].astype(x.dtype, copy=False)
+
+
+@accelerated
+def extreme(x: Array, axes: tuple[int, ...], largest: bool) -> Array:
+    """Return the maximum or minimum over `axes`, which stay with length 1."""
+    return x.max(axes, keepdims=True) if largest else x.min(axes, keepdims=True)
+
+
+@accelerated
+def extreme_grad(x: Array, y: Array, gy: Array) -> Array:
+    return masked(x == y, gy)

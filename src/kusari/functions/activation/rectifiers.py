@@ -8,6 +8,7 @@ from typing import Any
 from kusari.autograd import Operand, Variable, as_array
 from kusari.functions.activation.squashing import Sigmoid
 from kusari.functions.elementwise import Elementwise, ElementwiseGrad
+from kusari.functions.math.arithmetic import times
 from kusari.kernels import activation
 from kusari.utils.array import Array
 
@@ -16,7 +17,7 @@ __all__ = ["clipped_relu", "elu", "leaky_relu", "relu", "relu6", "softplus"]
 Grads = Sequence[Any]
 
 
-class _PiecewiseGrad(ElementwiseGrad):
+class PiecewiseGrad(ElementwiseGrad):
     """The gradient of a piecewise linear function, whose second derivative is zero."""
 
     def __init__(self, kernel: Any, *constants: float) -> None:
@@ -26,7 +27,7 @@ class _PiecewiseGrad(ElementwiseGrad):
         return self._kernel(x, gy, *self._constants)
 
     def vjp(self, needs: Sequence[int], g: Any, x: Any, gy: Any) -> Grads:
-        return None, _PiecewiseGrad(self._kernel, *self._constants).on(x, g)
+        return None, PiecewiseGrad(self._kernel, *self._constants).on(x, g)
 
 
 class ReLU(Elementwise):
@@ -35,7 +36,7 @@ class ReLU(Elementwise):
     fresh_grads = True
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
-        return (_PiecewiseGrad(activation.relu_grad).on(y, gy),)
+        return (PiecewiseGrad(activation.relu_grad).on(y, gy),)
 
 
 class ClippedReLU(Elementwise):
@@ -52,7 +53,7 @@ class ClippedReLU(Elementwise):
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
         cap = float(y.dtype.type(self.cap))  # as the output holds it
-        return (_PiecewiseGrad(activation.clip_grad, 0.0, cap).on(y, gy),)
+        return (PiecewiseGrad(activation.clip_grad, 0.0, cap).on(y, gy),)
 
 
 class LeakyReLU(Elementwise):
@@ -66,7 +67,7 @@ class LeakyReLU(Elementwise):
         return activation.leaky_relu_grad(x, x, self.slope)
 
     def vjp(self, needs: Sequence[int], gy: Any, signs: Any) -> Grads:
-        return (_PiecewiseGrad(activation.leaky_relu_grad, self.slope).on(signs, gy),)
+        return (PiecewiseGrad(activation.leaky_relu_grad, self.slope).on(signs, gy),)
 
 
 class ELU(Elementwise):
@@ -104,7 +105,7 @@ class Softplus(Elementwise):
         return activation.softplus(x, self.beta)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy * Sigmoid().on(x * self.beta),)
+        return (times(gy, Sigmoid().on(x if self.beta == 1 else x * self.beta)),)
 
 
 def relu(x: Operand) -> Variable:

@@ -11,7 +11,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.configuration import config
-from kusari.functions.activation.rectifiers import elu, relu
+from kusari.functions.activation.rectifiers import PiecewiseGrad, elu, relu
 from kusari.functions.activation.squashing import sigmoid
 from kusari.functions.array.broadcasting import SumTo
 from kusari.functions.array.joining import concat
@@ -21,8 +21,8 @@ from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math import extrema
-from kusari.functions.math.arithmetic import times
-from kusari.kernels import activation
+from kusari.functions.math.arithmetic import MulConstant, times
+from kusari.kernels import activation, elementwise
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
 
@@ -71,10 +71,10 @@ class HardSigmoid(Elementwise):
     retains = "x"
 
     def kernel(self, x: Array) -> Array:
-        return (x * 0.2 + 0.5).clip(0, 1)
+        return activation.clip(elementwise.shift(elementwise.scale(x, 0.2), 0.5), 0.0, 1.0)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (Masked(abs(as_array(x)) < 2.5).on(gy * 0.2),)
+        return (PiecewiseGrad(activation.clip_grad, -2.5, 2.5).on(x, MulConstant(0.2).on(gy)),)
 
 
 def hard_sigmoid(x: Operand) -> Variable:

@@ -12,7 +12,8 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module, is_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.functions.checks import check_indexes
-from kusari.utils.array import Shape
+from kusari.kernels import embedding
+from kusari.utils.array import Array, Shape
 
 __all__ = ["get_item"]
 
@@ -39,6 +40,17 @@ def check_in_range(x: Operand, index: tuple[Any, ...]) -> None:
         axis += x.ndim - sum(widths) + 1 if part is ... else width
 
 
+def added_rows(index: tuple[Any, ...], values: Array, shape: Shape) -> Array | None:
+    """Add `values` to zeros at `index` quickly, if that is one host array for the first axis."""
+    if not (index and type(index[0]) is type(values) is np.ndarray and values.size):
+        return None
+    whole = all(part is ... or (type(part) is slice and part == slice(None)) for part in index[1:])
+    if not whole or index[0].dtype.kind not in "iu" or not shape or shape[0] >= 2**31:
+        return None
+    ids = index[0].astype(np.int32).ravel() % shape[0]
+    return embedding.sum_rows(values.reshape(ids.size, -1), ids, shape[0]).reshape(shape)
+
+
 class GetItem(Op):
     fresh_grads = True
 
@@ -62,7 +74,8 @@ class GetItemGrad(Op):
         if all(isinstance(part, _BASIC) for part in self.slices):
             gx = xp.zeros(self._in_shape, gy.dtype)
             gx[self.slices] = gy
-        else:  # an element may have been read many times, and float16 sums would stall
+        elif (gx := added_rows(self.slices, gy, self._in_shape)) is None:
+            # An element may have been read many times, and float16 sums would stall.
             gx = xp.zeros(self._in_shape, np.float32 if gy.dtype == np.float16 else gy.dtype)
             xp.add.at(gx, self.slices, gy.astype(gx.dtype, copy=False))
         return (gx.astype(gy.dtype, copy=False),)

@@ -12,10 +12,17 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import Device, get_array_module, get_device, get_device_from_array
 from kusari.configuration import config
 from kusari.functions.array.axes import moveaxis
-from kusari.functions.array.indexing import GetItem, GetItemGrad, check_in_range, get_item
+from kusari.functions.array.indexing import (
+    GetItem,
+    GetItemGrad,
+    added_rows,
+    check_in_range,
+    get_item,
+)
 from kusari.functions.array.shapes import Cast, reshape
 from kusari.functions.checks import check_axis, check_indexes, check_ndim, refuse_any
 from kusari.functions.composition import Grads, along
+from kusari.kernels import elementwise
 from kusari.utils.array import Array
 
 __all__ = [
@@ -38,6 +45,10 @@ class ScatterAdd(Op):
         shape = a[self.slices].shape
         if b.shape != shape:
             raise ValueError(f"b has shape {b.shape}, but a[slices] has {shape}.")
+        if a.dtype == b.dtype == np.float32:
+            total = added_rows(self.slices, b, a.shape)
+            if total is not None:
+                return (elementwise.add(a, total),)
         y = a.astype(np.float64 if a.dtype.kind == "f" else a.dtype)
         get_array_module(a).add.at(y, self.slices, b.astype(y.dtype, copy=False))
         return (y.astype(a.dtype, copy=False),)

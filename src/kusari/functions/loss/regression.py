@@ -7,13 +7,12 @@ from typing import Any
 
 from kusari.autograd import Op, Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
-from kusari.backend import get_array_module
 from kusari.functions.checks import check_choice
 from kusari.functions.linear_map import Masked
 from kusari.functions.loss.common import check_alike
-from kusari.functions.math.arithmetic import times
+from kusari.functions.math.arithmetic import Absolute, MulConstant, Neg, Sub, times
 from kusari.functions.widening import widened
-from kusari.kernels import elementwise
+from kusari.kernels import activation, elementwise
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
@@ -47,8 +46,8 @@ class _Distance(Op):
 
     @widened
     def vjp(self, needs: Sequence[int], gy: Any, x0: Any, x1: Any) -> Sequence[Any]:
-        gx = self.gradient(x0 - x1, gy)
-        return gx if 0 in needs else None, -gx if 1 in needs else None
+        gx = self.gradient(Sub().on(x0, x1), gy)
+        return gx if 0 in needs else None, Neg().on(gx) if 1 in needs else None
 
 
 class SquaredError(_Distance):
@@ -56,15 +55,15 @@ class SquaredError(_Distance):
         return elementwise.multiply(difference, difference)
 
     def gradient(self, difference: Any, gy: Any) -> Any:
-        return times(difference, gy * 2)
+        return times(difference, MulConstant(2).on(gy))
 
 
 class AbsoluteError(_Distance):
     def value(self, difference: Array) -> Array:
-        return abs(difference)
+        return activation.absolute_grad(difference, difference)
 
     def gradient(self, difference: Any, gy: Any) -> Any:
-        return gy * get_array_module(gy).sign(as_array(difference))
+        return Absolute.gradient(difference, gy)
 
 
 class _Averaged(_Distance):
@@ -73,7 +72,7 @@ class _Averaged(_Distance):
         return scaled_sum(each, tuple(range(each.ndim)), 1 / max(each.size, 1)).reshape(())
 
     def gradient(self, difference: Any, gy: Any) -> Any:
-        return super().gradient(difference, gy * (1 / max(difference.size, 1)))
+        return super().gradient(difference, MulConstant(1 / max(difference.size, 1)).on(gy))
 
 
 class MeanSquaredError(_Averaged, SquaredError):
@@ -95,17 +94,19 @@ class HuberLoss(_Distance):
             raise InvalidType(f"x {x.shape} has no second axis to sum along. Pass reduce='no'.")
 
     def value(self, difference: Array) -> Array:
-        size = abs(difference)
-        inner = get_array_module(size).minimum(size, self.delta)
-        loss = inner * (size - inner / 2)
+        slope = activation.clip(difference, -self.delta, self.delta)
+        loss = times(slope, elementwise.subtract(difference, elementwise.scale(slope, 0.5)))
         return loss if self.reduce == "no" else scaled_sum(loss, (1,), 1.0)[:, 0]
 
     def gradient(self, difference: Any, gy: Any) -> Any:
         if self.reduce != "no":
             gy = gy[:, None]
         array = as_array(difference)
-        xp, inside = get_array_module(array), abs(array) <= self.delta
-        return gy * (Masked(inside).on(difference) + xp.sign(array) * ~inside * self.delta)
+        slope = activation.clip(array, -self.delta, self.delta)
+        if isinstance(difference, Variable):
+            inside = abs(array) <= self.delta
+            slope = Masked(inside).on(difference) + slope * ~inside
+        return times(gy, slope)
 
 
 def squared_error(x0: Operand, x1: Operand) -> Variable:

@@ -209,12 +209,12 @@ class PowVarConst(_WithConstant):
     retains = "x"
 
     def kernel(self, x: Array) -> Array:
-        return elementwise.multiply(x, x) if self.value == 2 else x**self.value
+        return elementwise.power(x, self.value)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         if self.value == 0:
             return (gy * 0,)
-        lowered = x if self.value == 2 else x ** (self.value - 1)
+        lowered = x if self.value == 2 else PowVarConst(self.value - 1).on(x)
         return (MulConstant(self.value).on(times(gy, lowered)),)
 
 
@@ -244,10 +244,14 @@ class Absolute(Elementwise):
     kernel = staticmethod(abs)
     retains = "x"
 
-    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+    @staticmethod
+    def gradient(x: Any, gy: Any) -> Any:
         if isinstance(x, Variable):
-            return (gy * x.xp.sign(x.array),)
-        return (activation.absolute_grad(x, gy),)
+            return gy * x.xp.sign(x.array)
+        return activation.absolute_grad(x, gy)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        return (self.gradient(x, gy),)
 
 
 def absolute(self: Operand) -> Variable:

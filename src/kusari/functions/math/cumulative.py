@@ -12,19 +12,20 @@ import numpy as np
 from kusari.autograd import Op, Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
-from kusari.functions.array.axes import Flip, Swapaxes
+from kusari.functions.array.axes import Swapaxes
 from kusari.functions.array.joining import Concat
 from kusari.functions.array.shapes import Cast, Transpose
 from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.math.sums import Reduction
 from kusari.functions.precision import cast_like
+from kusari.kernels.reduction import running_sum
 from kusari.utils.array import Array
 
 __all__ = ["cumprod", "cumsum", "prod"]
 
 
-class Cumsum(Op):
+class _Running(Op):
     def __init__(self, axis: int | None = None) -> None:
         self.axis = None if axis is None else operator.index(axis)
 
@@ -33,13 +34,21 @@ class Cumsum(Op):
         if self.axis is not None:
             check_axis(x, self.axis)
 
+
+class Cumsum(_Running):
+    _backwards = False
+
     def forward(self, inputs: Arrays) -> Arrays:
-        (x,) = inputs
-        return (x.cumsum(self.axis, np.float64).astype(x.dtype, copy=False),)
+        x = inputs[0].reshape(-1) if self.axis is None else inputs[0]
+        return (running_sum(x, (self.axis or 0) % x.ndim, self._backwards),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
-        axis = self.axis or 0
-        return (Flip(axis).on(Cumsum(axis).on(Flip(axis).on(gy))).reshape(self.inputs[0].shape),)
+        adjoint = Cumsum if self._backwards else _CumsumFromTheEnd
+        return (adjoint(self.axis).on(gy).reshape(self.inputs[0].shape),)
+
+
+class _CumsumFromTheEnd(Cumsum):
+    _backwards = True
 
 
 def _products_before(x: Any) -> Any:
@@ -48,7 +57,7 @@ def _products_before(x: Any) -> Any:
     return Concat(0).on(ones, Cumprod(0).on(x[:-1]))
 
 
-class Cumprod(Cumsum):
+class Cumprod(_Running):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         (x,) = inputs

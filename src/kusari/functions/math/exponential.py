@@ -12,13 +12,13 @@ from kusari.autograd import Operand, Variable, as_array
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads, at_least_float32
-from kusari.functions.math.arithmetic import Add, Div, times
+from kusari.functions.math.arithmetic import Add, Div, Sub, times
 from kusari.functions.math.sums import Reduction, Sum
 from kusari.functions.math.ufuncs import Ufunc
 from kusari.functions.precision import cast_like
 from kusari.kernels import elementwise
 from kusari.kernels.dispatch import in_float32
-from kusari.kernels.reduction import scaled_sum
+from kusari.kernels.reduction import extreme, scaled_sum
 from kusari.utils import force_array
 from kusari.utils.array import Array
 
@@ -68,7 +68,7 @@ class Rsqrt(Ufunc):
     retains = "y"
 
     def kernel(self, x: Array) -> Array:
-        return 1 / get_array_module(x).sqrt(x)
+        return 1 / elementwise.power(x, 0.5)
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
         return (gy * -0.5 * y * y * y,)
@@ -86,7 +86,7 @@ def _peak(x: Array, axes: tuple[int, ...]) -> Array:
     """Return what to subtract from `x` so that its exponentials cannot overflow."""
     if not x.size:
         return x.sum(axes, keepdims=True)
-    xp, peak = get_array_module(x), x.max(axes, keepdims=True)
+    xp, peak = get_array_module(x), extreme(x, axes, True)
     return xp.where(xp.isfinite(peak), peak, 0)
 
 
@@ -94,7 +94,8 @@ def _peak(x: Array, axes: tuple[int, ...]) -> Array:
 def _logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
     xp, peak = get_array_module(x), _peak(x, axes)
     with np.errstate(divide="ignore", over="ignore"):  # the results are rightly infinite
-        return xp.log(scaled_sum(xp.asarray(xp.exp(x - peak)), axes, 1.0)) + peak
+        powers = xp.asarray(xp.exp(elementwise.subtract(x, peak)))
+        return xp.log(scaled_sum(powers, axes, 1.0)) + peak
 
 
 class LogSumExp(Reduction):
@@ -106,12 +107,12 @@ class LogSumExp(Reduction):
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         # Not exp(x - y): at large x the rounding of y would swamp the difference.
         axes, wide = self.axes(x.shape), at_least_float32(x)
-        weights = Exp().on(wide - _peak(as_array(wide), axes))
+        weights = Exp().on(Sub().on(wide, _peak(as_array(wide), axes)))
         total = Sum(axes, keepdims=True).on(weights)
         share = at_least_float32(gy).reshape(total.shape) / (
             total + force_array(as_array(total) == 0)
         )
-        return (cast_like(weights * share, x),)
+        return (cast_like(times(weights, share), x),)
 
 
 def exp(x: Operand) -> Variable:

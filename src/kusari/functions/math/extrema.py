@@ -19,7 +19,7 @@ from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction
-from kusari.kernels import activation
+from kusari.kernels import activation, reduction
 from kusari.utils.array import Array
 
 __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
@@ -32,10 +32,14 @@ class Max(Reduction):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = self._output_indexes_to_retain = (0,)
         (x,) = inputs
-        return (getattr(x, self.method)(self.axes(x.shape), keepdims=self.keepdims),)
+        axes = self.axes(x.shape)
+        y = reduction.extreme(x, axes, self.method == "max")
+        return (y if self.keepdims else y.squeeze(axes),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, y: Any) -> Grads:
         shape = self.kept_shape(x.shape)
+        if not isinstance(gy, Variable):
+            return (reduction.extreme_grad(x, y.reshape(shape), gy.reshape(shape)),)
         return (Masked(as_array(x) == as_array(y).reshape(shape)).on(gy.reshape(shape)),)
 
 
@@ -138,6 +142,27 @@ def clip(x: Operand, x_min: float | None, x_max: float | None) -> Variable:
     return Clip(x_min, x_max).apply((x,))[0]
 
 
+def _best_first(rows: Array, k: int, largest: bool) -> Array:
+    """Return the positions of the best `k` along the last axis."""
+    xp, length = get_array_module(rows), rows.shape[-1]
+    if largest:  # reversed twice, so that ties keep their order
+        return length - 1 - xp.argsort(rows[..., ::-1], kind="stable")[..., ::-1][..., :k]
+    return xp.argsort(rows, kind="stable")[..., :k]
+
+
+def _shortlist(rows: Array, k: int, largest: bool) -> Array:
+    """Return the rising positions of the best `k` in each row, without sorting the rows."""
+    at = rows.shape[-1] - k if largest else k - 1
+    bound = np.partition(rows, at)[..., at, None]
+    listed = ~(rows < bound) if largest else ~(rows > bound)
+    crowded = listed.sum(-1) > k  # by ties or NaN
+    if crowded.any():
+        exact = np.zeros_like(listed[crowded])
+        np.put_along_axis(exact, _best_first(rows[crowded], k, largest), True, -1)
+        listed[crowded] = exact
+    return (np.flatnonzero(listed) % rows.shape[-1]).reshape(*rows.shape[:-1], k)
+
+
 @recorded_whole
 def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Variable, Variable]:
     """Return the `k` largest elements along `axis`, largest first, and their int32 positions.
@@ -155,9 +180,11 @@ def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Vari
     if not 0 <= operator.index(k) <= length:
         raise ValueError(f"k is {k}, but axis {axis} of shape {x.shape} has {length} elements.")
     rows = as_array(x).swapaxes(axis, -1)
-    if largest:  # reversed twice, so that ties keep their order
-        order = length - 1 - xp.argsort(rows[..., ::-1], kind="stable")[..., ::-1][..., :k]
+    if xp is np and 0 < 2 * k < length:
+        listed = _shortlist(rows, k, largest)
+        ranks = _best_first(np.take_along_axis(rows, listed, -1), k, largest)
+        order = np.take_along_axis(listed, ranks, -1)
     else:
-        order = xp.argsort(rows, kind="stable")[..., :k]
+        order = _best_first(rows, k, largest)
     positions = order.astype(np.int32).swapaxes(axis, -1)
     return take_along(x, positions, axis), as_variable(positions)

@@ -18,6 +18,7 @@ from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.exponential import Exp
 from kusari.functions.precision import cast_like
+from kusari.kernels import activation
 from kusari.kernels.special import special
 from kusari.utils import force_array
 from kusari.utils.array import Array
@@ -62,6 +63,9 @@ class _Special(Elementwise):
 
 class Erf(_Special):
     name, least_dtype = "erf", "float32"
+
+    def kernel(self, x: Array) -> Array:
+        return activation.erf(x)
 
     def slope(self, x: Any) -> Any:
         return _ERF_SLOPE * Exp().on(-x * x)
