@@ -9,6 +9,7 @@ import numpy as np
 
 from kusari.backend import get_array_module, get_device_from_array, is_array
 from kusari.backend.arrays import is_gpu_array
+from kusari.kernels import layout
 from kusari.utils.array import Array
 from kusari.utils.location import running_layer
 from kusari.utils.type_check import InvalidType
@@ -48,12 +49,22 @@ def check_inputs(node: FunctionNode, arrays: Sequence[Any]) -> None:
         )
 
 
+def needs_c_order(array: Array) -> bool:
+    """Tell whether a user's node must get a C-contiguous copy of `array`.
+
+    GPU kernels read through raw pointers. On the CPU, ``zeros_like(x).reshape(-1)[i] = v`` would
+    write into a temporary copy if `x` were channels-last.
+    """
+    if array is None or array.flags.c_contiguous:
+        return False
+    return array.ndim > 2 or is_gpu_array(array)
+
+
 def c_ordered(array: Array) -> Array:
-    """Return a GPU array C-contiguous, since users' kernels read it through a raw pointer."""
-    if not is_gpu_array(array) or array.flags.c_contiguous:
+    if not needs_c_order(array):
         return array
-    with array.device:
-        return array.copy()
+    with get_device_from_array(array).create_context():
+        return layout.copy(array)
 
 
 def explain(error: InvalidType, node: FunctionNode, arrays: Sequence[Array]) -> None:

@@ -182,9 +182,9 @@ class _Pass:
         in_data = tuple(node.data for node in function.inputs) if hooks else ()
         for hook in hooks:
             hook.backward_preprocess(function, in_data, out_grad)
-        if self.with_gpus and function._is_users():
+        if function._is_users():
             gys = [
-                _Copy().on(gy) if is_gpu_array(array) and not array.flags.c_contiguous else gy
+                _Copy().on(gy) if diagnostics.needs_c_order(array) else gy
                 for gy, array in zip(gys, out_grad, strict=True)
             ]
         grad_outputs = tuple(Variable(gy) if is_array(gy) else gy for gy in gys)

@@ -60,6 +60,12 @@ class FunctionNode:
     _local_function_hooks: dict[str, FunctionHook] | None = None
     _accepts_none = True
     _loss_scale: float | None = None  # of the pass that calls `backward`, for one nested in it
+    _may_be_users = True  # spares built-in nodes a call of `_is_users`
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        wraps_another = cls._as_creator is not FunctionNode._as_creator
+        cls._may_be_users = wraps_another or not cls.__module__.startswith("kusari.")
 
     @property
     def label(self) -> str:
@@ -91,8 +97,8 @@ class FunctionNode:
 
         if not plain:
             diagnostics.check_inputs(self, arrays)
-            if self._is_users():
-                arrays = tuple(map(diagnostics.c_ordered, arrays))
+        if self._may_be_users and self._is_users():
+            arrays = tuple(map(diagnostics.c_ordered, arrays))
         if config.type_check:
             try:
                 if plain:
