@@ -34,8 +34,10 @@ def test_a_killed_job_resumes_to_the_same_weights(tmp_path):
     assert launch(2, *RUN, script, killed, 12).returncode != 0
     result = launch(2, *RUN, script, killed)
     assert (result.returncode, result.stdout.count("resumed from 8")) == (0, 2), result.stdout
-    assert sorted(os.listdir(killed)) == ["weights0", "weights1"]
-    for name in os.listdir(killed):
+    # Rank 0 may also have been stopped while it wrote, which leaves a hidden temporary file.
+    names = sorted(name for name in os.listdir(killed) if not name.startswith(".tmp-"))
+    assert names == ["weights0", "weights1"]
+    for name in names:
         with np.load(whole / name) as wanted, np.load(killed / name) as found:
             np.testing.assert_equal(dict(found), dict(wanted))
 
