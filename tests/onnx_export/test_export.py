@@ -180,6 +180,25 @@ def test_external_converter():
     assert_matches(export(model, floats(2, 3), external_converters=adding()), model, floats(5, 3))
 
 
+@pytest.mark.parametrize("base", [kusari.Function, kusari.FunctionNode])
+def test_external_converter_after_a_channels_last_layer(base):
+    class Negate(base):
+        def forward(self, inputs):
+            assert inputs[0].flags.c_contiguous
+            return (-inputs[0],)
+
+    def forward(model, x):
+        h = model.conv(x)
+        return Negate()(h) if base is kusari.Function else Negate().apply((h,))[0]
+
+    def convert(params):
+        return [onnx_helper.make_node("Neg", params.input_names, params.output_names)]
+
+    model = Net(forward, conv=L.Convolution2D(3, 4, 3))
+    proto = export(model, floats(2, 3, 6, 6), external_converters={"Negate": convert})
+    assert_matches(proto, model, floats(5, 3, 6, 6))
+
+
 def test_external_converter_replaces_a_built_in_one():
     def convert(params):
         return [

@@ -110,7 +110,7 @@ class FunctionNode:
                 diagnostics.explain(error, self, arrays)
                 raise
         if not plain or thread_hooks.functions or self._local_function_hooks or config.debug:
-            results = self._forward_observed(arrays)
+            results = self._forward_observed(arrays, values)
         else:
             results = self.forward(arrays)
         if not isinstance(results, tuple):
@@ -167,7 +167,7 @@ class FunctionNode:
         if type(self).check_type_forward is not FunctionNode.check_type_forward:
             type_check.run(self.check_type_forward, arrays)
 
-    def _forward_observed(self, arrays: Arrays) -> Arrays:
+    def _forward_observed(self, arrays: Arrays, originals: Sequence[Array]) -> Arrays:
         """Run `forward` on the inputs' device, with the hooks and debug mode's checks."""
         if config.debug:
             import traceback
@@ -178,7 +178,9 @@ class FunctionNode:
             hook.forward_preprocess(self, arrays)
         with get_device_from_array(*arrays).create_context():
             recorder = thread_hooks.recorder
-            results: Arrays = recorder.forward(self, arrays) if recorder else self.forward(arrays)
+            results: Arrays = (
+                recorder.forward(self, arrays, originals) if recorder else self.forward(arrays)
+            )
         for hook in hooks:
             hook.forward_postprocess(self, arrays)
         if config.debug and isinstance(results, tuple):

@@ -154,8 +154,13 @@ class Recorder(Builder):
             self._note(y, self.cast(value, y.dtype))
         return True
 
-    def forward(self, node: FunctionNode, arrays: tuple[Array, ...]) -> Any:
-        """Run a node's forward step, and write it down."""
+    def forward(
+        self, node: FunctionNode, arrays: tuple[Array, ...], originals: Sequence[Array]
+    ) -> Any:
+        """Run a node's forward step, and write it down.
+
+        A user's node gets C-ordered copies as `arrays`; the graph knows only the `originals`.
+        """
         if isinstance(node, Forget):  # what it applies is written down in its place
             return node.forward(arrays)
         function: Any = node.function if isinstance(node, FunctionAdapter) else node
@@ -170,7 +175,7 @@ class Recorder(Builder):
         name, self.before = type(function).__name__, before
         self._locate(name)
         count = getattr(node, "_n_arguments", len(arrays))
-        inputs = [self.value(x) for x in arrays[:count] if x is not None]
+        inputs = [self.value(x) for x in originals[:count] if x is not None]
         convert = None if name in self.opaque else _rule_for(type(function))
         if convert is None or not self._lower(results, lambda: convert(self, function, *inputs)):
             self._custom(name, before, [x is None for x in arrays[:count]], inputs, results)
