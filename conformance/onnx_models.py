@@ -23,7 +23,6 @@ SIDES = {name: side for side, names in ARCHITECTURES.items() for name in names.s
 EXPECTED = {
     "wrn20_10_1bit_cifar10": "no ONNX converter for Binarize",
     "shakeshakeresnet20_2x16d_cifar10": "no ONNX converter for ShakeShake",
-    "condensenet74_c8_g8": "would freeze",  # it calls xp.take on x.array
     "sknet50": "magnifies rounding",  # untrained, one ulp in its input moves the output by 1e-3
 }
 
