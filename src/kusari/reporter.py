@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Variable, as_array
+from kusari.autograd import Variable, peek
 from kusari.backend import get_array_module, get_device_from_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
@@ -114,7 +114,7 @@ def report_scope(observation: dict[str, Any]) -> Iterator[None]:
 
 def _widened(value: Any) -> Any:
     """Return a scalar in double precision. One on a GPU stays there, so that nothing waits."""
-    value = as_array(value)
+    value = peek(value)
     if is_gpu_array(value):
         return value.astype(np.float64)
     if isinstance(value, str | bytes):
@@ -146,7 +146,7 @@ class Summary:
         """Count `value`, a number or a 0-d array, `weight` times."""
         value = _widened(value)
         if not isinstance(weight, int):
-            weight = float(as_array(weight))
+            weight = float(peek(weight))
         if weight == 0:
             return
         n = self._n + weight

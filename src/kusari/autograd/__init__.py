@@ -6,7 +6,7 @@ from kusari.autograd.function_hook import FunctionHook
 from kusari.autograd.function_node import FunctionNode
 from kusari.autograd.op import Op
 from kusari.autograd.parameter import Parameter
-from kusari.autograd.variable import Operand, Variable, as_array, as_variable
+from kusari.autograd.variable import Operand, Variable, as_array, as_variable, peek
 from kusari.autograd.variable_node import VariableNode
 
 __all__ = [
@@ -23,4 +23,5 @@ __all__ = [
     "as_variable",
     "backward",
     "grad",
+    "peek",
 ]

@@ -435,4 +435,9 @@ def as_variable(obj: Operand) -> Variable:
 
 def as_array(obj: Operand) -> Array:
     """Return an array as it is, and unwrap a Variable."""
+    return obj.array if isinstance(obj, Variable) else obj
+
+
+def peek(obj: Operand) -> Array:
+    """The built-ins' `as_array`: the array as it lies in memory, to read but not to hand out."""
     return obj._data[0] if isinstance(obj, Variable) else obj

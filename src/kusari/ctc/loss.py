@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from kusari.autograd import Variable, as_array
+from kusari.autograd import Variable, peek
 from kusari.ctc.grams import fitted
 from kusari.functions.loss.ctc import loss_on_grams
 from kusari.functions.loss.ctc_inputs import Frames, as_integers, as_logits
@@ -37,6 +37,6 @@ def gram_ctc_loss(
     x = as_logits(xs)
     grams = fitted(grams, x)
     table, lengths = grams.table(texts)
-    lengths = as_integers("texts", lengths, as_array(x), "batch")
-    table = as_integers("texts", table, as_array(x), "batch, length, gram")
+    lengths = as_integers("texts", lengths, peek(x), "batch")
+    table = as_integers("texts", table, peek(x), "batch, length, gram")
     return loss_on_grams(x, table, lengths, grams.blank, input_length, reduce, zero_infinity)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kusari import functions as F
-from kusari.autograd import Operand, Variable, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.backend import get_array_module, is_array
 from kusari.configuration import get_dtype
 from kusari.utils.array import Shape
@@ -171,6 +171,6 @@ class Family(Distribution):
 
     def _noise(self, name: str, n: int, *arguments: Variable) -> Variable:
         """Draw `n` constants for the whole batch with the random module's function `name`."""
-        wide = (x.array.astype(np.float64) for x in arguments)
+        wide = (peek(x).astype(np.float64) for x in arguments)
         size = n, *self.batch_shape, *self.event_shape
         return self._value(getattr(self.xp.random, name)(*wide, size=size))

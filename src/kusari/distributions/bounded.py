@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from kusari import functions as F
-from kusari.autograd import Operand, Variable
+from kusari.autograd import Operand, Variable, peek
 from kusari.distributions.base import Family, parameters
 from kusari.distributions.edges import log, log_complement, replaced, weighted
 from kusari.distributions.location_scale import Normal
@@ -33,7 +33,7 @@ class Exponential(Family):
 
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
-        return replaced(F.log(self.lam) - self.lam * x, x.array < 0, -math.inf)
+        return replaced(F.log(self.lam) - self.lam * x, peek(x) < 0, -math.inf)
 
     def cdf(self, x: Operand) -> Variable:
         return -F.expm1(-self.lam * F.clip(self._value(x), 0, None))
@@ -68,7 +68,7 @@ class Gamma(Family):
 
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
-        outside = x.array < 0
+        outside = peek(x) < 0
         z = replaced(x, outside, 1) / self.theta
         inside = weighted(self.k - 1, log(z)) - z - F.lgamma(self.k) - F.log(self.theta)
         return replaced(inside, outside, -math.inf)
@@ -133,7 +133,7 @@ class Beta(Family):
 
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
-        outside = (x.array < 0) | (x.array > 1)
+        outside = (peek(x) < 0) | (peek(x) > 1)
         x = replaced(x, outside, 0.5)
         inside = weighted(self.a - 1, log(x)) + weighted(self.b - 1, log_complement(x))
         return replaced(inside - log_beta(self.a, self.b), outside, -math.inf)
@@ -169,7 +169,7 @@ class LogNormal(Family):
 
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
-        outside = x.array <= 0
+        outside = peek(x) <= 0
         log_x = F.log(replaced(x, outside, 1))
         return replaced(self.logarithm.log_prob(log_x) - log_x, outside, -math.inf)
 
@@ -187,13 +187,13 @@ class Pareto(Family):
 
     @property
     def mean(self) -> Variable:
-        diverges = self.alpha.array <= 1
+        diverges = peek(self.alpha) <= 1
         alpha = replaced(self.alpha, diverges, 2)
         return replaced(self.scale * alpha / (alpha - 1), diverges, math.inf)
 
     @property
     def variance(self) -> Variable:
-        diverges = self.alpha.array <= 2
+        diverges = peek(self.alpha) <= 2
         alpha = replaced(self.alpha, diverges, 3)
         return replaced((self.scale / (alpha - 1)) ** 2 * alpha / (alpha - 2), diverges, math.inf)
 
@@ -203,7 +203,7 @@ class Pareto(Family):
 
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
-        outside = x.array < self.scale.array
+        outside = peek(x) < peek(self.scale)
         x = replaced(x, outside, 1)
         inside = F.log(self.alpha / x) + self.alpha * F.log(self.scale / x)
         return replaced(inside, outside, -math.inf)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from kusari import functions as F
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.distributions.base import Family, parameters, require_one
 from kusari.distributions.edges import log, log_complement, replaced, weighted
 from kusari.functions.checks import check_indexes, check_integers, refuse_any
@@ -64,7 +64,7 @@ class Bernoulli(Family):
         return -weighted(self.p, log_p) - weighted(self._q, log_q)
 
     def _if_binary(self, y: Variable, x: Variable, otherwise: float) -> Variable:
-        return replaced(y, (x.array != 0) & (x.array != 1), otherwise) if self.binary_check else y
+        return replaced(y, (peek(x) != 0) & (peek(x) != 1), otherwise) if self.binary_check else y
 
     def log_prob(self, x: Operand) -> Variable:
         x, (log_p, log_q) = self._value(x), self._logs
@@ -75,7 +75,7 @@ class Bernoulli(Family):
         return self._if_binary(x * self.p + (1 - x) * self._q, x, 0)
 
     def sample_n(self, n: int) -> Variable:
-        p = self.p.array.astype(np.float64)
+        p = peek(self.p).astype(np.float64)
         return as_variable(self._given.xp.random.binomial(1, p, (n, *p.shape)))
 
 
@@ -106,7 +106,7 @@ class _Choice(Family):
         return -F.sum(weighted(self.p, self.log_p), -1)
 
     def _classes(self, n: int) -> Array:
-        xp, bounds = self._given.xp, self.p.array.cumsum(-1, np.float64)
+        xp, bounds = self._given.xp, peek(self.p).cumsum(-1, np.float64)
         totals = bounds[..., -1:]
         refuse_any(
             ~(abs(totals - 1) < 0.01),
@@ -129,7 +129,7 @@ class Categorical(_Choice):
 
     def log_prob(self, x: Operand) -> Variable:
         xp, log_p = self._given.xp, self.log_p
-        classes = xp.asarray(as_array(x))
+        classes = xp.asarray(peek(x))
         if classes.dtype.kind == "f" and (classes % 1 == 0).all():
             classes = classes.astype(np.int64)
         check_integers("x", classes)
@@ -177,7 +177,7 @@ class Geometric(Family):
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
         inside = weighted(x - 1, log_complement(self.p)) + F.log(self.p)
-        return replaced(inside, x.array < 1, -math.inf)
+        return replaced(inside, peek(x) < 1, -math.inf)
 
     def sample_n(self, n: int) -> Variable:
         return self._noise("geometric", n, self.p)
@@ -201,7 +201,7 @@ class Poisson(Family):
 
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
-        outside = x.array < 0
+        outside = peek(x) < 0
         # The three terms grow with x and nearly cancel.
         count, lam = (F.cast(v, np.float64) for v in (replaced(x, outside, 0), self.lam))
         inside = weighted(count, log(lam)) - lam - F.lgamma(count + 1)

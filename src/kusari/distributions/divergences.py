@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kusari import functions as F
-from kusari.autograd import Variable
+from kusari.autograd import Variable, peek
 from kusari.distributions.base import Distribution
 from kusari.distributions.bounded import Beta, Exponential, Gamma, LogNormal, Pareto, log_beta
 from kusari.distributions.discrete import (
@@ -148,7 +148,7 @@ def _normal(p: Normal, q: Normal) -> Variable:
 def _pareto(p: Pareto, q: Pareto) -> Variable:
     ratio = q.alpha / p.alpha
     inside = q.alpha * F.log(p.scale / q.scale) + ratio - 1 - F.log(ratio)
-    return replaced(inside, p.scale.array < q.scale.array, math.inf)
+    return replaced(inside, peek(p.scale) < peek(q.scale), math.inf)
 
 
 @register_kl(Poisson, Poisson)
@@ -158,5 +158,5 @@ def _poisson(p: Poisson, q: Poisson) -> Variable:
 
 @register_kl(Uniform, Uniform)
 def _uniform(p: Uniform, q: Uniform) -> Variable:
-    sticks_out = (p.low.array < q.low.array) | (p.high.array > q.high.array)
+    sticks_out = (peek(p.low) < peek(q.low)) | (peek(p.high) > peek(q.high))
     return replaced(F.log(q.scale / p.scale), sticks_out, math.inf)

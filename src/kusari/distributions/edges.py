@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from kusari import functions as F
-from kusari.autograd import Variable
+from kusari.autograd import Variable, peek
 from kusari.utils.array import Array
 
 
@@ -16,22 +16,22 @@ def replaced(x: Variable, condition: Array, value: float) -> Variable:
 
 def log(x: Variable) -> Variable:
     """Return ``log(x)``; at 0 that is -inf, with a gradient of 0."""
-    zero = x.array == 0
+    zero = peek(x) == 0
     return replaced(F.log(replaced(x, zero, 1)), zero, -math.inf)
 
 
 def log_complement(x: Variable) -> Variable:
     """Return ``log(1 - x)`` in the same way."""
-    one = x.array == 1
+    one = peek(x) == 1
     return replaced(F.log1p(-replaced(x, one, 0)), one, -math.inf)
 
 
 def weighted(weight: Variable, logarithm: Variable) -> Variable:
     """Multiply, with 0 times an infinity being 0."""
-    infinite = weight.xp.isinf(logarithm.array)
+    infinite = weight.xp.isinf(peek(logarithm))
     product = replaced(weight, infinite, 0) * replaced(logarithm, infinite, 0)
-    unbounded = infinite & (weight.array != 0)
-    sign = weight.xp.sign(weight.array) * weight.xp.sign(logarithm.array)
+    unbounded = infinite & (peek(weight) != 0)
+    sign = weight.xp.sign(peek(weight)) * weight.xp.sign(peek(logarithm))
     return replaced(
         replaced(product, unbounded & (sign > 0), math.inf), unbounded & (sign < 0), -math.inf
     )
@@ -39,5 +39,5 @@ def weighted(weight: Variable, logarithm: Variable) -> Variable:
 
 def log_ratio(a: Variable, b: Variable) -> Variable:
     """Return ``a - b`` for two logarithms, with the ratio of two zeros being 1."""
-    both = (a.array == -math.inf) & (b.array == -math.inf)
+    both = (peek(a) == -math.inf) & (peek(b) == -math.inf)
     return replaced(a, both, 0) - replaced(b, both, 0)

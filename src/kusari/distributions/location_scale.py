@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kusari import functions as F
-from kusari.autograd import Operand, Variable
+from kusari.autograd import Operand, Variable, peek
 from kusari.distributions.base import Family, parameters, require_one
 from kusari.distributions.edges import replaced
 
@@ -170,13 +170,13 @@ class Laplace(LocationScale):
         return -abs(z) - math.log(2)
 
     def _standard_icdf(self, p: Variable) -> Variable:
-        left = p.array < 0.5
+        left = peek(p) < 0.5
         depth = F.log(2 * F.where(left, p, 1 - p))
         return F.where(left, depth, -depth)
 
     def cdf(self, x: Operand) -> Variable:
         z = self._standardized(x)
-        left = z.array < 0
+        left = peek(z) < 0
         tail = F.exp(F.where(left, z, -z)) / 2
         return F.where(left, tail, 1 - tail)
 
@@ -213,8 +213,8 @@ class Uniform(LocationScale):
         return p
 
     def log_prob(self, x: Operand) -> Variable:
-        x = self._value(x).array
-        inside = (x >= self.low.array) & (x <= self.high.array)
+        x = peek(self._value(x))
+        inside = (x >= peek(self.low)) & (x <= peek(self.high))
         return replaced(-self.log_scale, ~inside, -math.inf)
 
     def cdf(self, x: Operand) -> Variable:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kusari import functions as F
-from kusari.autograd import Operand, Variable
+from kusari.autograd import Operand, Variable, peek
 from kusari.distributions.base import Distribution, Family, parameters
 from kusari.distributions.edges import log, replaced, weighted
 from kusari.distributions.location_scale import LOG_SQRT_TAU
@@ -51,12 +51,12 @@ class Dirichlet(Family):
 
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
-        outside = (x.array < 0) | (x.array > 1)
+        outside = (peek(x) < 0) | (peek(x) > 1)
         inside = F.sum(weighted(self.alpha - 1, log(replaced(x, outside, 1))), -1)
         return replaced(inside - self._log_normalizer, outside.any(-1), -math.inf)
 
     def sample_n(self, n: int) -> Variable:
-        alpha = self.alpha.array.astype(np.float64)[..., None, :]
+        alpha = peek(self.alpha).astype(np.float64)[..., None, :]
         parts = self.xp.random.standard_gamma(alpha, (*self.batch_shape, n, *self.event_shape))
         return self._value(self.xp.moveaxis(parts / parts.sum(-1, keepdims=True), -2, 0))
 

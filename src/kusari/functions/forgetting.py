@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import FunctionNode, Operand, Variable
+from kusari.autograd import FunctionNode, Operand, Variable, peek
 from kusari.autograd.engine import backward_from
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
@@ -51,7 +51,7 @@ def _settings(values: dict[str, Any]) -> Iterator[None]:
 
 def _fingerprint(outputs: Sequence[Variable]) -> list[float]:
     """Sum each result's magnitudes; not on a GPU, where runs differ and reading would stall."""
-    arrays = (y.array for y in outputs if isinstance(y.array, np.ndarray))
+    arrays = (peek(y) for y in outputs if isinstance(peek(y), np.ndarray))
     return [float(abs(array).sum(dtype=np.float64)) for array in arrays]
 
 
@@ -87,7 +87,7 @@ class Forget(FunctionNode):
         with no_backprop_mode():
             outputs = self._run(list(map(Variable, inputs)))
         self._fingerprint = _fingerprint(outputs)
-        return tuple(y.array for y in outputs)
+        return tuple(peek(y) for y in outputs)
 
     def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Grads:
         if config.enable_backprop:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Variable
+from kusari.autograd import Op, Variable, peek
 from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import is_array
 from kusari.functions.array.indexing import get_item
@@ -53,7 +53,7 @@ def _binary(
 
 @recorded_whole
 def _floor(x: Variable) -> Variable:
-    return Variable(force_array(x.xp.floor(x.array)))
+    return Variable(force_array(x.xp.floor(peek(x))))
 
 
 def _matmul(self: Variable, other: Any) -> Variable:

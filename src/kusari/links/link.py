@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from kusari import initializers
-from kusari.autograd import Parameter, hook_table
+from kusari.autograd import Parameter, hook_table, peek
 from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import copyto, is_array
 from kusari.backend.devices import CPU, GpuDevice
@@ -194,7 +194,7 @@ class Link(DeviceResident):
     def params(self, include_uninit: bool = True) -> Iterator[Parameter]:
         """Yield the parameters of this link and of all below it."""
         for _, param in self._own_params():
-            if include_uninit or param.array is not None:
+            if include_uninit or peek(param) is not None:
                 yield param
         for _, child in self._named_children():
             yield from child.params(include_uninit)
@@ -202,7 +202,7 @@ class Link(DeviceResident):
     def namedparams(self, include_uninit: bool = True) -> Iterator[tuple[str, Parameter]]:
         """Like `params`, with paths such as ``/block/conv/W``."""
         for name, param in self._own_params():
-            if include_uninit or param.array is not None:
+            if include_uninit or peek(param) is not None:
                 yield f"/{name}", param
         for name, child in self._named_children():
             for path, param in child.namedparams(include_uninit):
@@ -211,7 +211,7 @@ class Link(DeviceResident):
     def count_params(self) -> int:
         """Count the elements of all parameters; warn of those that have no shape yet."""
         for path, param in self.namedparams():
-            if param.array is None:
+            if peek(param) is None:
                 warnings.warn(f"{path} has no shape yet, so it is not counted.", stacklevel=2)
         return sum(param.size for param in self.params(False))
 
@@ -337,7 +337,7 @@ class Link(DeviceResident):
         """Save or load the parameters and persistents of the tree, as `serializer` does."""
         for name, param in self._own_params():
             stored = serializer(name, param.array)
-            if param.array is None and stored is not None:
+            if peek(param) is None and stored is not None:
                 param.initialize(self._nearest_shape(name, stored.shape))
                 if param.shape == stored.shape and param.dtype == stored.dtype:
                     copyto(param.array, stored)

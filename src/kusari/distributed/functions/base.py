@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import FunctionNode, Variable, as_array
+from kusari.autograd import FunctionNode, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_device_from_array
 from kusari.configuration import config
@@ -72,7 +72,7 @@ class Crossing(FunctionNode):
     def _filled(self, grads: Sequence[Any], forms: list[Any]) -> Arrays:
         padded = [*grads, *[None] * (len(forms) - len(grads))]
         return tuple(
-            _zeros(*form) if grad is None else form[2].send(as_array(grad))
+            _zeros(*form) if grad is None else form[2].send(peek(grad))
             for grad, form in zip(padded, forms, strict=True)
         )
 

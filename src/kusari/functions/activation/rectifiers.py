@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd import Operand, Variable, peek
 from kusari.functions.activation.squashing import Sigmoid
 from kusari.functions.elementwise import Elementwise, ElementwiseGrad
 from kusari.functions.math.arithmetic import times
@@ -92,7 +92,7 @@ class ELUGrad(ElementwiseGrad):
 
     def vjp(self, needs: Sequence[int], g: Any, x: Any, gy: Any) -> Grads:
         ggy = ELUGrad(self.alpha).on(x, g)
-        return ggy * gy * (as_array(x) <= 0), ggy
+        return ggy * gy * (peek(x) <= 0), ggy
 
 
 class Softplus(Elementwise):

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, Variable, as_array, as_variable
+from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
@@ -58,7 +58,7 @@ class PReLUFunction(Op):
             below_zero = activation.clip_grad(x, times(gy, x), -math.inf, 0.0)
             gW = SumTo(slopes.shape).on(below_zero).reshape(W.shape)
             return activation.prelu_grad(x, gy, slopes), gW
-        negative = as_array(x) < 0
+        negative = peek(x) < 0
         gx = gW = None
         if 0 in needs:
             gx = Where(negative).on(times(gy, slopes), gy)
@@ -145,5 +145,5 @@ def rrelu(
     elif r is None:
         r = xp.asarray(xp.random.uniform(l, u, x.shape), x.dtype)
     check_shape("r", r, x.shape)
-    y = where(x.array < 0, x * r, x)
+    y = where(peek(x) < 0, x * r, x)
     return (y, r) if return_r else y

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module, is_array
 from kusari.backend.arrays import is_gpu_array
@@ -23,7 +23,7 @@ _BASIC = (int, np.integer, slice, type(None), type(...))
 def _as_index(slices: Any) -> tuple[Any, ...]:
     if isinstance(slices, list) and not all(np.isscalar(part) for part in slices):
         slices = tuple(slices)  # before NumPy 1.23 such a list meant a tuple
-    return tuple(map(as_array, slices if isinstance(slices, tuple) else (slices,)))
+    return tuple(map(peek, slices if isinstance(slices, tuple) else (slices,)))
 
 
 def check_in_range(x: Operand, index: tuple[Any, ...]) -> None:
@@ -88,6 +88,6 @@ def get_item(x: Operand, slices: Any) -> Variable:
     """Return ``x[slices]``, with integers, slices, None, ``...``, index arrays or masks."""
     node = GetItem(slices)
     (y,) = node.apply((x,))
-    if type(y._data[0]) is not np.ndarray and is_gpu_array(y.array):
+    if type(peek(y)) is not np.ndarray and is_gpu_array(peek(y)):
         check_in_range(x, node.slices)
     return y

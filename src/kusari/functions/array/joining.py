@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import GetItemGrad
@@ -88,7 +88,7 @@ class SplitAxis(Op):
     fresh_grads = True
 
     def __init__(self, indices_or_sections: Any, axis: int) -> None:
-        self.axis, cuts = axis, as_array(indices_or_sections)
+        self.axis, cuts = axis, peek(indices_or_sections)
         cuts = cuts.tolist() if hasattr(cuts, "tolist") else cuts
         if isinstance(cuts, Iterable):
             self.indices = list(map(operator.index, cuts))

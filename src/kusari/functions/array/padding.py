@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_variable
+from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import broadcast_to
@@ -113,7 +113,7 @@ class _Fold(Op):
 def _statistic(x: Variable, mode: str) -> Variable:
     """Reduce the last axis to length 1."""
     if mode == "median":
-        middle = x.array.argsort()[..., (x.shape[-1] - 1) // 2 : x.shape[-1] // 2 + 1]
+        middle = peek(x).argsort()[..., (x.shape[-1] - 1) // 2 : x.shape[-1] // 2 + 1]
         x = extrema.take_along(x, middle, -1)
     reduce: Any = {"maximum": extrema.max, "minimum": extrema.min}.get(mode, sums.mean)
     return reduce(x, -1, keepdims=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import Device, get_array_module, get_device, get_device_from_array
 from kusari.configuration import config
@@ -131,7 +131,7 @@ def scatter_add(a: Operand, slices: Any, b: Operand) -> Variable:
 
 def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) -> Variable:
     """Reorder along `axis`, so that ``y[i] = x[indices[i]]``; with `inv`, undo that."""
-    indices = as_array(indices)
+    indices = peek(indices)
     check_axis(x, axis)
     if indices.dtype.kind not in "iu" or indices.ndim != 1:
         raise ValueError(
@@ -196,4 +196,4 @@ def as_strided(
 
 def copy(x: Operand, dst: Any) -> Variable:
     """Send `x` to the device `dst`, and its gradient back. An array already there is shared."""
-    return Copy(get_device_from_array(as_array(x)), get_device(dst)).apply((x,))[0]
+    return Copy(get_device_from_array(peek(x)), get_device(dst)).apply((x,))[0]

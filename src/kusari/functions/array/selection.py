@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import reduced_to
@@ -51,7 +51,7 @@ class Choice(Broadcasting):
 
 class Where(Choice):
     def __init__(self, condition: Operand) -> None:
-        self.condition = force_array(as_array(condition))
+        self.condition = force_array(peek(condition))
 
     def check(self, x: Array, y: Array) -> None:
         if self.condition.dtype != bool:
@@ -84,7 +84,7 @@ class SelectItem(Op):
         return (x[get_array_module(x).arange(len(t)), t],)
 
     def vjp(self, needs: Sequence[int], gy: Any, t: Any) -> Grads:
-        index = get_array_module(t).arange(len(t)), as_array(t)
+        index = get_array_module(t).arange(len(t)), peek(t)
         return GetItemGrad(index, self.inputs[0].shape).on(gy), None
 
 

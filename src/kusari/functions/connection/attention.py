@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.autograd.hook_table import recorded_whole
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.array.selection import Masked
@@ -83,7 +83,7 @@ def scaled_dot_product_attention(
     xp, n_queries, n_keys = q.xp, q.shape[-2], k.shape[-2]
     visible = xp.tri(n_queries, n_keys, n_keys - n_queries, dtype=bool) if causal else None
     if mask is not None:
-        allowed = as_array(mask) if mask.dtype == bool else as_array(mask) != -np.inf
+        allowed = peek(mask) if mask.dtype == bool else peek(mask) != -np.inf
         visible = xp.atleast_2d(allowed if visible is None else visible & allowed)
     if visible is not None:
         sees, seen = visible.any(-1), visible.any(-2)

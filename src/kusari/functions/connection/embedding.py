@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
@@ -65,7 +65,7 @@ class EmbedIDFunction(Op):
         return (y.reshape(*x.shape, W.shape[1]),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Sequence[Any]:
-        return None, EmbedIDGrad(self.inputs[1].shape, self.ignore_label).on(as_array(x), gy)
+        return None, EmbedIDGrad(self.inputs[1].shape, self.ignore_label).on(peek(x), gy)
 
 
 class EmbedIDGrad(Op):
@@ -81,7 +81,7 @@ class EmbedIDGrad(Op):
         return (sum_rows(gy.reshape(x.size, width), rows, count),)
 
     def vjp(self, needs: Sequence[int], g: Any, x: Any) -> Sequence[Any]:
-        return None, EmbedIDFunction(self.ignore_label).on(as_array(x), g)
+        return None, EmbedIDFunction(self.ignore_label).on(peek(x), g)
 
 
 def embed_id(x: Operand, W: Operand, ignore_label: int | None = None) -> Variable:

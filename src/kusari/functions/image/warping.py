@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.backend import get_array_module
 from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.connection.dense import linear
@@ -30,9 +30,9 @@ __all__ = [
 def _neighbours(position: Variable, size: int) -> list[tuple[Array, Variable]]:
     """Return the pixel on either side of each position, with its weight."""
     xp = position.xp
-    far = abs(position.array) > size + 1
+    far = abs(peek(position)) > size + 1
     position = Masked(~far).on(position) - 2 * far  # keeps infinities out of the weights
-    below = xp.floor(xp.nan_to_num(position.array))
+    below = xp.floor(xp.nan_to_num(peek(position)))
     fraction, pixel = position - below, below.astype(np.int64)
     return [(pixel, 1 - fraction), (pixel + 1, fraction)]
 

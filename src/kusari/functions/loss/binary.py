@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.activation.squashing import Sigmoid
@@ -57,7 +57,7 @@ class SigmoidCrossEntropy(Op):
 
     @widened
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, t: Any) -> Sequence[Any]:
-        sign = 1 - 2 * as_array(t).astype(x.dtype)
+        sign = 1 - 2 * peek(t).astype(x.dtype)
         gy = self._counted(gy) if self.reduce == "no" else gy * self._share
         return self._counted(Sigmoid().on(self._counted(x) * sign) * sign) * gy, None
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import GetItemGrad
 from kusari.functions.array.joining import concat
@@ -34,13 +34,13 @@ def _checked_sizes(cost: Operand, xs: Sequence[Operand]) -> tuple[int, ...]:
     if cost.ndim != 2 or cost.shape[0] != cost.shape[1]:
         raise InvalidType(f"cost must have shape (labels, labels), but has {cost.shape}.")
     for t, x in enumerate(xs):
-        check_floats(as_array(cost), as_array(x))
-        check_shape(f"With cost {cost.shape}, xs[{t}]", as_array(x), (sizes[t], len(cost)))
+        check_floats(peek(cost), peek(x))
+        check_shape(f"With cost {cost.shape}, xs[{t}]", peek(x), (sizes[t], len(cost)))
     return sizes
 
 
 def _checked_labels(ys: Sequence[Operand], sizes: tuple[int, ...], count: int) -> Array:
-    arrays = [as_array(y) for y in ys]
+    arrays = [peek(y) for y in ys]
     if (shapes := [y.shape for y in arrays]) != [(size,) for size in sizes]:
         raise InvalidType(f"xs has steps of {list(sizes)} rows, but ys has the shapes {shapes}.")
     labels = get_array_module(*arrays).concatenate(arrays)
@@ -112,9 +112,9 @@ def argmax_crf1d(cost: Operand, xs: Sequence[Operand]) -> tuple[Variable, list[A
     The arguments are those of `crf1d`.
     """
     sizes = _checked_sizes(cost, xs)
-    moves, best = as_array(cost), at_least_float32(as_array(xs[0])).copy()
+    moves, best = peek(cost), at_least_float32(peek(xs[0])).copy()
     xp, sources = get_array_module(best), []
-    for x in map(as_array, xs[1:]):
+    for x in map(peek, xs[1:]):
         arriving = best[: len(x), :, None] + moves
         sources.append(arriving.argmax(1))
         best[: len(x)] = arriving.max(1) + x

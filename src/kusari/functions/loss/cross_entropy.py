@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array, as_variable
+from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module, get_device_from_array
 from kusari.functions.activation.probabilities import Softmax, log_softmax
@@ -103,12 +103,12 @@ class SoftmaxCrossEntropy(Op):
 
 @widened
 def _soft_cross_entropy(x: Operand, t: Operand, reduce: str, divergence: bool) -> Variable:
-    target = as_array(t)
+    target = peek(t)
     surprise = -log_softmax(x)
     if divergence:
         surprise = surprise + log(as_variable(t) + (target == 0))
     # 0 * infinity counts as 0: a class that is ruled out on both sides adds nothing.
-    counted = (target != 0) | surprise.xp.isfinite(surprise.array)
+    counted = (target != 0) | surprise.xp.isfinite(peek(surprise))
     return reduced(Sum(1).on(Masked(counted).on(surprise) * t), reduce)
 
 
@@ -141,7 +141,7 @@ def softmax_cross_entropy(
     """
     check_choice("soft_target_loss", soft_target_loss, "cross-entropy", "kl-divergence")
     node = SoftmaxCrossEntropy(normalize, cache_score, class_weight, ignore_label, reduce)
-    target = as_array(t)
+    target = peek(t)
     if getattr(target, "shape", None) == x.shape and target.dtype.kind == "f":
         check_floats(x, t)
         if class_weight is not None:

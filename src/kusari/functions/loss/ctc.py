@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
@@ -91,7 +91,7 @@ def loss_on_grams(
     zero_infinity: bool,
 ) -> Variable:
     """Apply the loss to a checked table of grams, laid out as `kusari.kernels.lattice` says."""
-    frames = checked_lengths("input_length", input_length, as_array(x), len(x))
+    frames = checked_lengths("input_length", input_length, peek(x), len(x))
     node = ConnectionistTemporalClassification(blank, reduce, zero_infinity)
     node._with_grad = isinstance(x, Variable) and x.requires_grad
     return node.apply((frames, lengths, grams, x))[0]
@@ -127,7 +127,7 @@ def connectionist_temporal_classification(
     """
     x = as_logits(x)
     blank = checked_blank(blank_symbol, x.shape[2])
-    labels, lengths = checked_labels(("t", "label_length"), t, label_length, as_array(x), blank)
+    labels, lengths = checked_labels(("t", "label_length"), t, label_length, peek(x), blank)
     return loss_on_grams(x, labels, lengths, blank, input_length, reduce, zero_infinity)
 
 
@@ -158,7 +158,7 @@ def gram_ctc(
     0.25
     """
     x = as_logits(xs)
-    logits, xp = as_array(x), get_array_module(x)
+    logits, xp = peek(x), get_array_module(x)
     blank = checked_blank(blank_symbol, x.shape[2])
     names = "label_unigram", "length_unigram"
     unigrams, lengths = checked_labels(names, label_unigram, length_unigram, logits, blank)

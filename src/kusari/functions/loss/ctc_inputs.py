@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd import Operand, Variable, peek
 from kusari.backend import get_array_module, is_array
 from kusari.functions.array.joining import stack
 from kusari.functions.checks import check_floats, check_integers, check_ndim, refuse_any
@@ -24,7 +24,7 @@ def as_logits(xs: Frames) -> Operand:
         xs = stack(xs)
     elif not (isinstance(xs, Variable) or is_array(xs)):
         raise TypeError(f"The logits must be an array or a list of them, not {type(xs).__name__}.")
-    logits = as_array(xs)
+    logits = peek(xs)
     check_floats(logits)
     if logits.ndim != 3:
         raise InvalidType(
@@ -48,7 +48,7 @@ def checked_blank(blank: Any, symbols: int) -> int:
 
 def as_integers(name: str, values: Any, logits: Array, axes: str) -> Array:
     """Return an integer array with a row for each sample, on the device of the logits."""
-    values = get_array_module(logits).asarray(as_array(values))
+    values = get_array_module(logits).asarray(peek(values))
     if values.size:  # NumPy makes floats of empty lists
         check_integers(name, values)
     check_ndim(name, values, axes.count(",") + 1, f"({axes})")

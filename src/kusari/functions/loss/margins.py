@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.backend import get_array_module
 from kusari.functions.activation.rectifiers import relu
 from kusari.functions.checks import (
@@ -53,7 +53,7 @@ def hinge(x: Operand, t: Operand, norm: str = "L1", reduce: str = "mean") -> Var
         raise NotImplementedError(f"norm is {norm!r}; use 'L1' or 'L2'.")
     check_choice("reduce", reduce, "mean", "no")
     _check_labelled_rows(x, "t", t)
-    t = as_array(t)
+    t = peek(t)
     check_labels("hinge", t, x.shape[1])
     right = t[:, None] == get_array_module(t).arange(x.shape[1])
     loss = relu(as_variable(x) * (1 - 2 * right) + 1)
@@ -75,7 +75,7 @@ def contrastive(
     check_choice("reduce", reduce, "mean", "no")
     check_alike(x0=x0, x1=x1)
     _check_labelled_rows(x0, "y", y)
-    y = as_array(y)
+    y = peek(y)
     check_labels("contrastive", y, 2)
     squares = sum(squared_error(x0, x1), 1)
     shortfall = relu(margin - root_or_zero(squares))
@@ -128,7 +128,7 @@ def discriminative_margin_based_clustering_loss(
     check_ndim("embeddings", embeddings, 4, "(batch, features, height, width)")
     (batch, features, height, width), slots = embeddings.shape, max_embedding_dim
     check_shape("labels", labels, (batch, height, width))
-    labels = as_array(labels).reshape(batch, 1, height * width)
+    labels = peek(labels).reshape(batch, 1, height * width)
     check_labels("discriminative_margin_based_clustering_loss", labels, slots + 1, -1)
     xp = get_array_module(labels)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.functions.checks import check_choice
 from kusari.functions.linear_map import Masked
@@ -101,7 +101,7 @@ class HuberLoss(_Distance):
     def gradient(self, difference: Any, gy: Any) -> Any:
         if self.reduce != "no":
             gy = gy[:, None]
-        array = as_array(difference)
+        array = peek(difference)
         slope = activation.clip(array, -self.delta, self.delta)
         if isinstance(difference, Variable):
             inside = abs(array) <= self.delta

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd import Operand, Variable, peek
 from kusari.backend import get_array_module
 from kusari.backend.arrays import is_gpu_array
 from kusari.functions.activation.probabilities import log_softmax
@@ -76,7 +76,7 @@ def negative_sampling(
     """
     check_choice("reduce", reduce, "sum", "no")
     check_word_inputs(x, t, W)
-    t, xp = as_array(t), get_array_module(x)
+    t, xp = peek(t), get_array_module(x)
     check_labels("negative_sampling", t, len(W), -1)
     samples = sampler((len(t), sample_size + 1)).copy()
     check_labels("negative_sampling's sampler", samples[:, 1:], len(W))
@@ -90,7 +90,7 @@ def negative_sampling(
 def _black_out(x: Operand, rows: Variable, reduce: str) -> Variable:
     log_p = log_softmax(_scores(x, rows))
     # 1 - p cancels only for the likeliest word; there it is the sum of the other probabilities.
-    likeliest = log_p.array.argmax(1)
+    likeliest = peek(log_p).argmax(1)
     others = log_p - (likeliest[:, None] == log_p.xp.arange(log_p.shape[1])) * 1e30
     rejected = sum(log1p(-exp(others[:, 1:])), 1) + Masked(likeliest > 0).on(logsumexp(others, 1))
     return reduced(-(log_p[:, 0] + rejected), reduce)
@@ -112,6 +112,6 @@ def black_out(
     check_word_inputs(x, t, W)
     check_integers("samples", samples)
     check_shape("samples", samples, (len(x), *samples.shape[-1:]))
-    words = get_array_module(x).concatenate([as_array(t)[:, None], as_array(samples)], 1)
+    words = get_array_module(x).concatenate([peek(t)[:, None], peek(samples)], 1)
     check_labels("black_out", words, len(W))
     return _black_out(x, embed_id(words, W), reduce)

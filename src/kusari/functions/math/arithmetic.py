@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, Variable
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import reduced_to
@@ -247,7 +247,7 @@ class Absolute(Elementwise):
     @staticmethod
     def gradient(x: Any, gy: Any) -> Any:
         if isinstance(x, Variable):
-            return gy * x.xp.sign(x.array)
+            return gy * x.xp.sign(peek(x))
         return activation.absolute_grad(x, gy)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.axes import Swapaxes
@@ -53,7 +53,7 @@ class _CumsumFromTheEnd(Cumsum):
 
 def _products_before(x: Any) -> Any:
     """Return the product of the earlier elements along axis 0."""
-    ones = get_array_module(x).ones_like(as_array(x)[:1])
+    ones = get_array_module(x).ones_like(peek(x)[:1])
     return Concat(0).on(ones, Cumprod(0).on(x[:-1]))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd import Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads, at_least_float32
@@ -107,11 +107,9 @@ class LogSumExp(Reduction):
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         # Not exp(x - y): at large x the rounding of y would swamp the difference.
         axes, wide = self.axes(x.shape), at_least_float32(x)
-        weights = Exp().on(Sub().on(wide, _peak(as_array(wide), axes)))
+        weights = Exp().on(Sub().on(wide, _peak(peek(wide), axes)))
         total = Sum(axes, keepdims=True).on(weights)
-        share = at_least_float32(gy).reshape(total.shape) / (
-            total + force_array(as_array(total) == 0)
-        )
+        share = at_least_float32(gy).reshape(total.shape) / (total + force_array(peek(total) == 0))
         return (cast_like(times(weights, share), x),)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array, as_variable
+from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
@@ -40,7 +40,7 @@ class Max(Reduction):
         shape = self.kept_shape(x.shape)
         if not isinstance(gy, Variable):
             return (reduction.extreme_grad(x, y.reshape(shape), gy.reshape(shape)),)
-        return (Masked(as_array(x) == as_array(y).reshape(shape)).on(gy.reshape(shape)),)
+        return (Masked(peek(x) == peek(y).reshape(shape)).on(gy.reshape(shape)),)
 
 
 class Min(Max):
@@ -96,7 +96,7 @@ class Clip(Elementwise):
         return activation.clip(x, self._low, self._high)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        x = as_array(x)
+        x = peek(x)
         return (Masked((self._low <= x) & (x <= self._high)).on(gy),)
 
 
@@ -179,7 +179,7 @@ def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Vari
     length, xp = x.shape[axis], get_array_module(x)
     if not 0 <= operator.index(k) <= length:
         raise ValueError(f"k is {k}, but axis {axis} of shape {x.shape} has {length} elements.")
-    rows = as_array(x).swapaxes(axis, -1)
+    rows = peek(x).swapaxes(axis, -1)
     if xp is np and 0 < 2 * k < length:
         listed = _shortlist(rows, k, largest)
         ranks = _best_first(np.take_along_axis(rows, listed, -1), k, largest)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.checks import check_axis, check_floats, check_shape
@@ -31,9 +31,7 @@ class FFT(Op):
 
     def vjp(self, needs: Sequence[int], real: Any, imag: Any) -> Grads:
         if real is None or imag is None:
-            zeros = get_array_module(real, imag).zeros_like(
-                as_array(imag if real is None else real)
-            )
+            zeros = get_array_module(real, imag).zeros_like(peek(imag if real is None else real))
             real, imag = (zeros, imag) if real is None else (real, zeros)
         # The matrix is symmetric, so swapping the parts on both sides gives its adjoint.
         return FFT(self._method).on_all(imag, real)[::-1]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
@@ -21,7 +21,7 @@ class Fmod(BinaryUfunc):
     name = "fmod"
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
-        a, b = (as_array(x).astype(np.float64) for x in (a, b))
+        a, b = (peek(x).astype(np.float64) for x in (a, b))
         # a / b alone may round up to the next whole number.
         quotient = get_array_module(a).rint((a - self.kernel(a, b)) / b)
         return self.unbroadcast(gy, gy * force_array(-quotient, gy.dtype) if 1 in needs else None)
@@ -29,7 +29,7 @@ class Fmod(BinaryUfunc):
 
 @recorded_whole
 def _constant(name: str, x: Operand) -> Variable:
-    return as_variable(force_array(getattr(get_array_module(x), name)(as_array(x)), x.dtype))
+    return as_variable(force_array(getattr(get_array_module(x), name)(peek(x)), x.dtype))
 
 
 def ceil(x: Operand) -> Variable:

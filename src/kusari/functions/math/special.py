@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import reduced_to
@@ -159,7 +159,7 @@ class PolyGamma(Op):
         return (special("polygamma", *inputs),)
 
     def vjp(self, needs: Sequence[int], gy: Any, n: Any, x: Any) -> Grads:
-        return None, reduced_to(gy * PolyGamma().on(force_array(as_array(n) + 1), x), x.shape)
+        return None, reduced_to(gy * PolyGamma().on(force_array(peek(n) + 1), x), x.shape)
 
 
 class Zeta(Elementwise):
@@ -228,7 +228,7 @@ def digamma(x: Operand) -> Variable:
 
 def polygamma(n: Operand | int, x: Operand) -> Variable:
     """Return the `n`-th derivative of `digamma`, for an integer or an array of them."""
-    return PolyGamma().apply((get_array_module(x).asarray(as_array(n)), x))[0]
+    return PolyGamma().apply((get_array_module(x).asarray(peek(n)), x))[0]
 
 
 def zeta(x: Array | float, q: Operand) -> Variable:

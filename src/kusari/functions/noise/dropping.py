@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, Variable, as_array, as_variable
+from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
@@ -44,7 +44,7 @@ class Dropout(Op):
 
     def __init__(self, dropout_ratio: float, mask: Array = None, return_mask: bool = False) -> None:
         check_ratio(dropout_ratio)
-        self.dropout_ratio, self.mask, self.return_mask = dropout_ratio, as_array(mask), return_mask
+        self.dropout_ratio, self.mask, self.return_mask = dropout_ratio, peek(mask), return_mask
 
     def check(self, x: Array) -> None:
         check_floats(x)
@@ -112,7 +112,7 @@ def simplified_dropconnect(
     if mask is None:
         mask = survivors(get_array_module(x), shape, ratio)
     check_shape("mask", mask, shape)
-    weights = cast_like(as_variable(W), x) * as_array(mask) / (1 - ratio)
+    weights = cast_like(as_variable(W), x) * peek(mask) / (1 - ratio)
     if not use_batchwise_mask:
         return linear(x, weights, b)
     y = matmul(weights, reshape(x, (len(x), math.prod(x.shape[1:]), 1)))[..., 0]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_array
+from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.configuration import config
 from kusari.functions.array.shapes import Cast
@@ -97,7 +97,7 @@ class BatchNormalization(_Normalizing):
         axis: Any = None,
     ) -> None:
         self.eps, self.decay, self.axis = float(eps), float(decay), as_axes(axis)
-        self.running_mean, self.running_var = as_array(mean), as_array(var)
+        self.running_mean, self.running_var = peek(mean), peek(var)
 
     def check(self, x: Array, gamma: Array, beta: Array) -> None:
         super().check(x, gamma, beta)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.functions.normalization.batch import (
     BatchNormalization,
     batch_normalization,
@@ -41,8 +41,8 @@ def batch_renormalization(
     """
     if running_mean is None or running_var is None:
         raise TypeError("batch_renormalization needs running_mean and running_var.")
-    array, gamma = as_array(x), as_variable(gamma)
-    BatchNormalization(eps, running_mean, running_var).check(array, gamma.array, as_array(beta))
+    array, gamma = peek(x), as_variable(gamma)
+    BatchNormalization(eps, running_mean, running_var).check(array, peek(gamma), peek(beta))
     wide = np.promote_types(x.dtype, np.float32)
     columns = as_matrix(x.shape, tuple(range(1, 1 + gamma.ndim)))(array).astype(wide, copy=False)
     mean, var = (moment.reshape(gamma.shape) for moment in column_moments(columns))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_variable
+from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
@@ -83,7 +83,7 @@ def _whitened(x: Operand, groups: int, eps: float) -> tuple[Variable, Array, Arr
     centred = rows - mean
     precise = cast(centred, np.float64)  # small eigenvalues decide the result
     projection = _InverseSqrt(eps).on(matmul(precise, precise, transb=True) / count)
-    return _projected(centred, projection, x), mean.array[..., 0], projection.array
+    return _projected(centred, projection, x), peek(mean)[..., 0], peek(projection)
 
 
 def decorrelated_batch_normalization(

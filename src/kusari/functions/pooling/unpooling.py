@@ -6,7 +6,7 @@ import functools
 import operator
 from typing import Any
 
-from kusari.autograd import Operand, Variable, as_array
+from kusari.autograd import Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.functions.checks import check_floats, check_integers, check_shape, refuse_any
 from kusari.functions.linear_map import LinearMap
@@ -102,7 +102,7 @@ class Upsampling2D(Unpooling2D):
         cover_all: bool = True,
     ) -> None:
         super().__init__(ksize, stride, pad, outsize, cover_all)
-        self.indexes = as_array(indexes)
+        self.indexes = peek(indexes)
 
     def check(self, x: Array) -> None:
         super().check(x)

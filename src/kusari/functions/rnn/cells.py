@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.activation.squashing import sigmoid, tanh
@@ -101,7 +101,7 @@ def slstm(c_prev1: Operand, c_prev2: Operand, x1: Operand, x2: Operand) -> tuple
 
     Each child adds its own share to c, and the output gate is ``sigmoid(o1 + o2)``.
     """
-    _check_cells([as_array(c_prev1), as_array(c_prev2)], [as_array(x1), as_array(x2)], 4)
+    _check_cells([peek(c_prev1), peek(c_prev2)], [peek(x1), peek(x2)], 4)
     (a1, i1, f1, o1), (a2, i2, f2, o2) = split_gates(x1), split_gates(x2)
     written = tanh(a1) * sigmoid(i1) + tanh(a2) * sigmoid(i2)
     c = written + sigmoid(f1) * c_prev1 + sigmoid(f2) * c_prev2
@@ -117,7 +117,7 @@ def tree_lstm(*inputs: Operand) -> tuple[Variable, ...]:
     if len(inputs) < 2:
         raise InvalidType("tree_lstm takes at least one child's cell, and then the gates.")
     *cs, x = inputs
-    _check_cells([as_array(c) for c in cs], [as_array(x)], 3 + len(cs))
+    _check_cells([peek(c) for c in cs], [peek(x)], 3 + len(cs))
     a, i, o, *fs = split_axis(x, 3 + len(cs), 1)
     c = tanh(a) * sigmoid(i)
     for f, child in zip(fs, cs, strict=True):

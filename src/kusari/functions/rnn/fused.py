@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Variable, as_array, grad
+from kusari.autograd import Op, Variable, grad, peek
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.array.joining import concat
@@ -36,7 +36,7 @@ class Fused(Op):
         if not isinstance(inputs[0], Variable):
             return self.gradients(needs, gys, inputs)
         if not config.enable_backprop:
-            gxs = self.gradients(needs, list(map(as_array, gys)), list(map(as_array, inputs)))
+            gxs = self.gradients(needs, list(map(peek, gys)), list(map(peek, inputs)))
             return [None if gx is None else Variable(gx) for gx in gxs]
         # Stand-ins make the derivatives partial, even where one input was computed from another.
         inputs = Identity().apply(inputs)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kusari import functions as F
-from kusari.autograd import Operand, Variable, as_array, as_variable
+from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.autograd.hook_table import recorded_whole
 from kusari.backend import get_array_module
 from kusari.functions.array.selection import Masked
@@ -99,7 +99,7 @@ class MultiHeadAttention(Chain):
             if present.dtype != bool:
                 raise InvalidType(f"key_mask is {present.dtype}, but must be bool.")
             # Cleared before the projections, or NaN in the padding would reach their gradients.
-            rows = present[..., None].array
+            rows = peek(present[..., None])
             key = Masked(rows).on(as_variable(key))
             query = key if attends_to_itself else query
             value = None if value is None else Masked(rows).on(as_variable(value))
@@ -119,7 +119,7 @@ class MultiHeadAttention(Chain):
 
 @recorded_whole
 def _both(a: Operand, b: Operand) -> Operand:
-    return as_array(a) & as_array(b)
+    return peek(a) & peek(b)
 
 
 def _hiding(mask: Operand | None, present: Operand) -> Operand:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from kusari import functions as F
-from kusari.autograd import Operand, Parameter, Variable, as_array
+from kusari.autograd import Operand, Parameter, Variable, as_array, peek
 from kusari.initializers import HeNormal, _get_initializer
 from kusari.links.link import Link
 from kusari.utils.array import Shape
@@ -85,7 +85,7 @@ class _Filters(Link):
         return first, second, *as_tuple(self.ksize, len(self.dilate))
 
     def _weights_for(self, x: Operand) -> Parameter:
-        if self.W.array is None:
+        if peek(self.W) is None:
             self._initialize_params(x.shape[1])
         return self.W
 
@@ -340,6 +340,6 @@ class DepthwiseConvolution2D(Link):
             self.b.initialize(self.channel_multiplier * in_channels)
 
     def forward(self, x: Operand) -> Variable:
-        if self.W.array is None:
+        if peek(self.W) is None:
             self._initialize_params(x.shape[1])
         return F.depthwise_convolution_2d(x, self.W, self.b, self.stride, self.pad)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from kusari import functions as F
-from kusari.autograd import Operand, Parameter, Variable
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.initializers import _get_initializer
 from kusari.links.chain import Chain
 from kusari.links.connection.convolution import Convolution2D
@@ -53,7 +53,7 @@ class LocalConvolution2D(Link):
             self.b.initialize(outputs)
 
     def forward(self, x: Operand) -> Variable:
-        if self.W.array is None:
+        if peek(self.W) is None:
             self._initialize_params(x.shape[1], x.shape[2:])
         return F.local_convolution_2d(x, self.W, self.b, self.stride)
 
@@ -88,7 +88,7 @@ class DeformableConvolution2DSampler(Link):
             self.b.initialize(self.out_channels)
 
     def forward(self, x: Operand, offset: Operand) -> Variable:
-        if self.W.array is None:
+        if peek(self.W) is None:
             self._initialize_params(x.shape[1])
         return F.deformable_convolution_2d_sampler(x, offset, self.W, self.b, self.stride, self.pad)
 

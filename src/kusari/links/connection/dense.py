@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, Self
 
-from kusari.autograd import Operand, Parameter, Variable, as_array
+from kusari.autograd import Operand, Parameter, Variable, as_array, peek
 from kusari.functions import linear
 from kusari.initializers import _get_initializer
 from kusari.links.link import Link
@@ -68,6 +68,6 @@ class Linear(Link):
         yield "nobias", self.b is None
 
     def forward(self, x: Operand, n_batch_axes: int = 1) -> Variable:
-        if self.W.array is None:
+        if peek(self.W) is None:
             self._initialize_params(math.prod(x.shape[n_batch_axes:]))
         return linear(x, self.W, self.b, n_batch_axes)

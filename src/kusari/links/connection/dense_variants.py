@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kusari import functions as F
-from kusari.autograd import Operand, Parameter, Variable, as_array
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.backend import is_array
 from kusari.initializers import HeNormal, Initializer, _get_initializer
 from kusari.links.chain import Chain
@@ -155,8 +155,8 @@ class SimplifiedDropconnect(Link):
         mask: Operand | None = None,
         use_batchwise_mask: bool = True,
     ) -> Variable:
-        if self.W.array is None:
+        if peek(self.W) is None:
             self.W.initialize((self.out_size, math.prod(x.shape[1:])))
         return F.simplified_dropconnect(
-            x, self.W, self.b, self.ratio, train, as_array(mask), use_batchwise_mask
+            x, self.W, self.b, self.ratio, train, peek(mask), use_batchwise_mask
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from kusari import functions as F
-from kusari.autograd import Operand, Parameter, Variable
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.links.chain import Chain
 from kusari.links.link import Link
 
@@ -85,6 +85,6 @@ class Swish(Link):
             self.beta = Parameter(beta_init, beta_shape)
 
     def forward(self, x: Operand) -> Variable:
-        if self.beta.array is None:
+        if peek(self.beta) is None:
             self.beta.initialize(x.shape[1:])
         return F.swish(x, self.beta)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kusari import functions as F
 from kusari import initializers
-from kusari.autograd import Operand, Parameter, Variable, as_array
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.configuration import get_dtype
 from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
 from kusari.functions.checks import refuse_any
@@ -106,7 +106,7 @@ class BinaryHierarchicalSoftmaxFunction(DeviceResident):
 
     def __call__(self, x: Operand, t: Operand, W: Operand) -> Variable:
         check_word_inputs(x, t, W)
-        t = as_array(t)
+        t = peek(t)
         check_labels("BinaryHierarchicalSoftmax", t, len(self.begins) - 1)
         first = self.begins[t]
         depths = self.begins[t + 1] - first

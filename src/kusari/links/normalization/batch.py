@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kusari import functions as F
-from kusari.autograd import Operand, Parameter, Variable
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.configuration import config, get_dtype
 from kusari.functions.checks import as_axes
 from kusari.functions.normalization.batch import channel_axes
@@ -90,7 +90,7 @@ class BatchNormalization(Link):
         self.avg_mean = self._array(self._initial_avg_mean, 0, shape)
         self.avg_var = self._array(self._initial_avg_var, 1, shape)
         for param in self.gamma, self.beta:
-            if param is not None and param.array is None:
+            if param is not None and peek(param) is None:
                 param.initialize(shape)
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from kusari import functions as F
-from kusari.autograd import Operand, Parameter, Variable
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.initializers import _get_initializer
 from kusari.links.link import Link
 
@@ -40,6 +40,6 @@ class LayerNormalization(Link):
         self.beta.initialize(size)
 
     def forward(self, x: Operand) -> Variable:
-        if self.gamma.array is None:
+        if peek(self.gamma) is None:
             self._initialize_params(x.shape[-1])
         return F.layer_normalization(x, self.gamma, self.beta, self.eps)

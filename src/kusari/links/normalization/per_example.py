@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from kusari import functions as F
-from kusari.autograd import Operand, Parameter, Variable
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.functions.checks import check_axis
 from kusari.initializers import _get_initializer
 from kusari.links.link import Link
@@ -35,7 +35,7 @@ class GroupNormalization(Link):
             self.beta = _parameter(initial_beta, 0, size)
 
     def forward(self, x: Operand) -> Variable:
-        if self.gamma.array is None:
+        if peek(self.gamma) is None:
             check_axis(x, 1)
             self.gamma.initialize(x.shape[1])
             self.beta.initialize(x.shape[1])
@@ -58,7 +58,7 @@ class RMSNormalization(Link):
             self.gamma = _parameter(initial_gamma, 1, size)
 
     def forward(self, x: Operand) -> Variable:
-        if self.gamma.array is None:
+        if peek(self.gamma) is None:
             check_axis(x, -1)
             self.gamma.initialize(x.shape[-1])
         return F.rms_normalization(x, self.gamma, self.eps)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from kusari.autograd import Operand, Variable
+from kusari.autograd import Operand, Variable, peek
 from kusari.functions import lstm, sigmoid, tanh, zoneout
 from kusari.functions.rnn.cells import split_gates
 from kusari.functions.rnn.fused import first_rows, with_idle_rows
@@ -81,7 +81,7 @@ class LSTMBase(_Gated):
             )
 
     def _step(self, c: Operand | None, h: Operand | None, x: Operand) -> tuple[Variable, ...]:
-        if self.upward.W.array is None:
+        if peek(self.upward.W) is None:
             with self.device.create_context():
                 self.upward._initialize_params(math.prod(x.shape[1:]))
                 self._initialize_params()
