@@ -11,6 +11,7 @@ import numpy as np
 
 from kusari.ctc.frames import Outputs, Text
 from kusari.ctc.lexicon import Lexicon
+from kusari.ctc.prefixes import Judged, Key, Prefix, Texts
 from kusari.functions.loss.ctc_inputs import Frames
 from kusari.kernels.lattice import log_softmax
 
@@ -55,35 +56,6 @@ def greedy_decode(
     return list(map(join, outputs.best_symbols()))
 
 
-def _log_add(a: float, b: float) -> float:
-    low, high = (a, b) if a < b else (b, a)
-    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
-
-
-class _Prefix:
-    """A text in the beam. `masses` splits its log-probability by the paths' last symbol."""
-
-    __slots__ = ("bonus", "following", "masses", "total")
-
-    def __init__(self, bonus: float, following: dict[int, float] | None = None) -> None:
-        self.bonus, self.total = bonus, -math.inf
-        self.masses: dict[int, float] = {}
-        self.following = {} if following is None else following  # the bonus after each symbol
-
-    def add(self, symbol: int, mass: float) -> None:
-        self.masses[symbol] = _log_add(self.masses.get(symbol, -math.inf), mass)
-        self.total = _log_add(self.total, mass)
-
-    def mass_without(self, symbol: int) -> float:
-        if symbol not in self.masses:
-            return self.total
-        rest = -math.inf
-        for last, mass in self.masses.items():
-            if last != symbol:
-                rest = _log_add(rest, mass)
-        return rest
-
-
 class _Search:
     def __init__(
         self, outputs: Outputs, lexicon: Lexicon | None, language_model: LanguageModel | None
@@ -99,49 +71,58 @@ class _Search:
             raise ValueError(f"The language model gave {score} for {following!r} after {text!r}.")
         return score
 
-    def bonus_after(self, text: Any, prefix: _Prefix, symbol: int) -> float:
+    def after(self, judged: Judged, symbol: int) -> Judged | None:
         """Judge a gram character by character, so that every way to spell a text agrees."""
-        if symbol not in prefix.following:
-            bonus, piece = prefix.bonus, self.pieces[symbol]
+        text, piece = judged.text, self.pieces[symbol]
+        if symbol not in judged.following:
+            bonus = judged.bonus
             for k, character in enumerate(piece):
                 if bonus > -math.inf:
                     bonus += self.judge(text + piece[:k], character)
-            prefix.following[symbol] = bonus
-        return prefix.following[symbol]
+            judged.following[symbol] = bonus
+        bonus = judged.following[symbol]
+        return Judged(text, piece, bonus) if bonus > -math.inf else None
 
     def advance(
-        self, beam: dict[Any, _Prefix], log_probs: list[float], symbols: list[int]
-    ) -> dict[Any, _Prefix]:
-        grown = {text: _Prefix(old.bonus, old.following) for text, old in beam.items()}
-        judged = self.lexicon is not None or self.language_model is not None
-        for text, old in beam.items():
-            same = grown[text]
+        self, beam: dict[Key, Prefix], texts: Texts, log_probs: list[float], symbols: list[int]
+    ) -> dict[Key, Prefix]:
+        grown = {key: Prefix(old.judged) for key, old in beam.items()}
+        has_judge = self.lexicon is not None or self.language_model is not None
+        for key, old in beam.items():
+            same = grown[key]
             same.add(self.blank, old.total + log_probs[self.blank])
             for last, mass in old.masses.items():
                 if last != self.blank:
                     same.add(last, mass + log_probs[last])
             for symbol in symbols:
-                bonus = self.bonus_after(text, old, symbol) if judged else 0.0
-                if bonus > -math.inf:
-                    longer = text + self.pieces[symbol]
-                    new = grown.get(longer) or grown.setdefault(longer, _Prefix(bonus))
+                if judged := self.after(old.judged, symbol) if has_judge else old.judged:
+                    longer = texts.extended(key, self.pieces[symbol])
+                    new = grown.get(longer) or grown.setdefault(longer, Prefix(judged))
                     new.add(symbol, old.mass_without(symbol) + log_probs[symbol])
-        return {text: prefix for text, prefix in grown.items() if prefix.total > -math.inf}
+        return {key: prefix for key, prefix in grown.items() if prefix.total > -math.inf}
 
-    def run(self, logits: np.ndarray, width: int | None, tried: int | None) -> list[Hypothesis]:
-        beam = {self.pieces[self.blank]: _Prefix(0.0)}
-        beam[self.pieces[self.blank]].add(self.blank, 0.0)
+    def run(
+        self, logits: np.ndarray, width: int | None, tried: int | None, n_best: int | None
+    ) -> list[Hypothesis]:
+        empty = self.pieces[self.blank]
+        texts = Texts(empty)
+        beam = {texts.start: Prefix(Judged(empty, empty, 0.0))}
+        beam[texts.start].add(self.blank, 0.0)
         for frame in log_softmax(logits):
             # Pruning before a frame, not after, leaves more texts that are able to end.
             if width is not None and len(beam) > width:
-                beam = dict(heapq.nlargest(width, beam.items(), lambda e: e[1].total + e[1].bonus))
+                best = heapq.nlargest(width, beam.items(), lambda e: e[1].total + e[1].judged.bonus)
+                beam = dict(best)
             ranked = np.argsort(-frame, kind="stable")
-            beam = self.advance(beam, frame.tolist(), ranked[ranked != self.blank][:tried].tolist())
-        ended = (
-            Hypothesis(text, prefix.total + prefix.bonus + self.judge(text, None), prefix.total)
-            for text, prefix in beam.items()
-        )
-        return sorted((h for h in ended if h.score > -math.inf), key=lambda h: -h.score)
+            symbols = ranked[ranked != self.blank][:tried].tolist()
+            beam = self.advance(beam, texts, frame.tolist(), symbols)
+        # Without a judge, all texts share the `Judged` of the empty one.
+        scores = {
+            key: prefix.total + prefix.judged.bonus + self.judge(prefix.judged.text, None)
+            for key, prefix in beam.items()
+        }
+        ended = sorted((key for key in beam if scores[key] > -math.inf), key=lambda k: -scores[k])
+        return [Hypothesis(texts.spelled(k), scores[k], beam[k].total) for k in ended[:n_best]]
 
 
 def beam_search(
@@ -167,7 +148,7 @@ def beam_search(
         n_best: How many to return; None for all that are left. There may be fewer, even none, if
             the lexicon or the language model lets no survivor end.
         max_symbols: How many of each frame's likeliest symbols may extend a text.
-        lexicon: The words that texts consist of.
+        lexicon: The words that texts consist of. It warns if the grams do not suit them.
         language_model: ``language_model(text, character)`` gives a score to add for going on with
             that character, or for ending if it is None: a weighted log-probability, perhaps with
             a bonus for length. Minus infinity forbids it.
@@ -185,5 +166,7 @@ def beam_search(
             raise ValueError("A lexicon needs grams, to know what each symbol spells.")
         lexicon = lexicon if isinstance(lexicon, Lexicon) else Lexicon(lexicon)
     outputs = Outputs(xs, grams, input_length, blank_symbol)
+    if lexicon is not None and outputs.grams is not None:
+        lexicon.warn_if_unspelled(outputs.grams)
     search = _Search(outputs, lexicon, language_model)
-    return [search.run(logits, beam_width, max_symbols)[:n_best] for logits in outputs]
+    return [search.run(logits, beam_width, max_symbols, n_best) for logits in outputs]

@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable
 
-from kusari.ctc.grams import as_texts
+from kusari.ctc.grams import GramSet, as_texts
+
+
+def _is_spelled(word: str, pieces: set[str]) -> bool:
+    if pieces.issuperset(word):
+        return True
+    reached = [0]
+    for end in range(1, len(word) + 1):
+        if any(word[start:end] in pieces for start in reached):
+            reached.append(end)
+    return reached[-1] == len(word)
 
 
 class Lexicon:
@@ -16,6 +27,8 @@ class Lexicon:
     >>> lexicon.allows("too t", "o"), lexicon.allows("too t", " "), lexicon.allows("to", None)
     (True, False, True)
     """
+
+    _checked_with: GramSet | None = None
 
     def __init__(self, words: Iterable[str], separator: str = " ") -> None:
         if len(separator) != 1:
@@ -29,6 +42,30 @@ class Lexicon:
                     f"The lexicon's word {word!r} is empty or holds the separator {separator!r}."
                 )
         self._beginnings = {word[: n + 1] for word in self.words for n in range(len(word))}
+
+    def warn_if_unspelled(self, grams: GramSet) -> None:
+        """Warn, once, if the grams miss most words, or any just for its case or its line end.
+
+        A few words with foreign letters are usual in a long list, and do no harm.
+        """
+        if grams == self._checked_with:
+            return
+        self._checked_with = grams
+        pieces = {piece for gram in grams for piece in gram.split(self.separator)}
+        lost = sorted(word for word in self.words if not _is_spelled(word, pieces))
+        untidy = [
+            word
+            for word in lost
+            if (bare := word.strip().lstrip("\ufeff"))
+            and any(_is_spelled(form, pieces) for form in (bare, bare.lower(), bare.upper()))
+        ]
+        if untidy or 2 * len(lost) > len(self.words):
+            warnings.warn(
+                f"The grams cannot spell {len(lost)} of the lexicon's {len(self.words)} words, "
+                f"such as {(untidy or lost)[0]!r}, so no transcript will hold them. Strip the "
+                "words' line ends and give them the grams' case, or leave those words out.",
+                stacklevel=3,
+            )
 
     def allows(self, text: str, following: str | None) -> bool:
         """Tell whether an allowed `text` may go on with a character, or with None may end."""
