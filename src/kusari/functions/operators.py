@@ -15,6 +15,7 @@ from kusari.functions.array.shapes import reshape, transpose
 from kusari.functions.math import arithmetic as ops
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import average, sum
+from kusari.functions.widening import widened
 from kusari.utils import force_array
 
 _NUMBERS = (int, float)
@@ -39,7 +40,7 @@ def _operand(x: Variable, other: Any) -> Any:
 def _binary(
     between_arrays: type[Op], with_number: Callable[[Any], Op], reflected: bool = False
 ) -> Callable[[Variable, Any], Variable]:
-    def operator(self: Variable, rhs: Any) -> Variable:
+    def method(self: Variable, rhs: Any) -> Variable:
         if not isinstance(rhs, Variable):
             kind = type(rhs)
             if kind not in _NUMBERS and not (kind is np.ndarray and rhs.dtype is self._node.dtype):
@@ -48,12 +49,35 @@ def _binary(
                 return with_number(rhs).apply((self,))[0]
         return between_arrays().apply((rhs, self) if reflected else (self, rhs))[0]
 
-    return operator
+    return method
+
+
+def _divisor(x: Variable, other: Any) -> Any:
+    # A NumPy zero gives infinities, as it does with arrays; only Python's own zero raises.
+    return x.xp.asarray(other) if isinstance(other, np.generic) and not other else other
 
 
 @recorded_whole
 def _floor(x: Variable) -> Variable:
     return Variable(force_array(x.xp.floor(peek(x))))
+
+
+@widened  # a float16 quotient may round up to the next whole number
+def _floor_of_quotient(a: Any, b: Any) -> Variable:
+    return _floor(a / b)
+
+
+def _floordiv(self: Variable, other: Any, reflected: bool = False) -> Variable:
+    if not isinstance(other, Variable):
+        other = _operand(self, _divisor(self, other))
+        if self.dtype.kind in "iu" and isinstance(other, int):
+            if not (other or reflected):
+                raise ZeroDivisionError("integer division by zero")
+            other = self.xp.asarray(other, self.dtype)
+    a, b = (other, self) if reflected else (self, other)
+    if self.dtype.kind in "iu" and not isinstance(other, float):
+        return ops.IntegerFloorDiv().apply((a, b))[0]
+    return _floor_of_quotient(a, b)
 
 
 def _matmul(self: Variable, other: Any) -> Variable:
@@ -79,14 +103,7 @@ def _mean(
     return average(self, axis, weights, keepdims)
 
 
-def _truediv(self: Variable, other: Any) -> Variable:
-    # A NumPy zero gives infinities, as it does with arrays; only Python's own zero raises.
-    return _div(
-        self, self.xp.asarray(other) if isinstance(other, np.generic) and not other else other
-    )
-
-
-_div = _binary(ops.Div, lambda value: ops.MulConstant(1 / value))
+_div = _binary(ops.Div, ops.MulConstant.dividing_by)
 _add, _mul = _binary(ops.Add, ops.AddConstant), _binary(ops.Mul, ops.MulConstant)
 
 for _name, _method in {
@@ -100,10 +117,10 @@ for _name, _method in {
     "__rsub__": _binary(ops.Sub, ops.SubFromConstant, reflected=True),
     "__mul__": _mul,
     "__rmul__": _mul,
-    "__truediv__": _truediv,
+    "__truediv__": lambda self, other: _div(self, _divisor(self, other)),
     "__rtruediv__": _binary(ops.Div, ops.DivFromConstant, reflected=True),
-    "__floordiv__": lambda self, other: _floor(self / other),
-    "__rfloordiv__": lambda self, other: _floor(other / self),
+    "__floordiv__": _floordiv,
+    "__rfloordiv__": lambda self, other: _floordiv(self, other, reflected=True),
     "__pow__": _binary(ops.PowVarVar, ops.PowVarConst),
     "__rpow__": _binary(ops.PowVarVar, ops.PowConstVar, reflected=True),
     "__matmul__": _matmul,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated
 from kusari.kernels.selection import masked
 from kusari.utils.array import Array
@@ -33,3 +34,9 @@ def extreme(x: Array, axes: tuple[int, ...], largest: bool) -> Array:
 @accelerated
 def extreme_grad(x: Array, y: Array, gy: Array) -> Array:
     return masked(x == y, gy)
+
+
+def count_ties(x: Array, y: Array, axes: tuple[int, ...]) -> Array:
+    """Count the elements of `x` that equal their extreme in `y`; 1 where that is NaN."""
+    xp = get_array_module(x)
+    return xp.maximum(scaled_sum(extreme_grad(x, y, xp.ones_like(y)), axes, 1.0), 1)

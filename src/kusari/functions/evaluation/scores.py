@@ -89,7 +89,7 @@ class ClassificationSummary(_ClassScore):
         )
         with np.errstate(invalid="ignore"):
             precision, recall, weight = right / claimed, right / support, self.beta**2
-            f_score = (1 + weight) * precision * recall / (weight * precision + recall)
+            f_score = (1 + weight) * right / (weight * support + claimed)
         return precision, recall, f_score, support
 
 
@@ -141,7 +141,8 @@ def classification_summary(
 ) -> tuple[Variable, ...]:
     """Return the precision, recall, F-beta score and number of examples of each class.
 
-    A score whose denominator is 0 is NaN.
+    Precision is NaN for a class that is never predicted, and recall for one that never occurs.
+    The F-score is NaN only if both hold; otherwise it is 0 for a class without hits.
 
     Args:
         y: Scores, ``(batch, classes, ...)``.

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
@@ -15,6 +17,8 @@ from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.checks import check_floats
 from kusari.functions.elementwise import Elementwise
 from kusari.kernels import activation, elementwise
+from kusari.kernels.dispatch import in_float32
+from kusari.utils import force_array
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
 
@@ -25,6 +29,18 @@ Grads = Sequence[Any]
 
 def _term(value: float) -> str:
     return f"({value})" if value < 0 else str(value)
+
+
+def _with_number(operation: Callable[..., Array], x: Array, value: float) -> Array:
+    """Return ``operation(x, value)``, also for a number that float16 would round to 0 or inf."""
+    if x.itemsize == 2 and not 2**-14 <= abs(value) <= 65504:
+        operation = in_float32(operation)
+    return operation(x, value)
+
+
+@in_float32
+def _divided(x: Array, divisor: float) -> Array:
+    return elementwise.divide(x, np.array(divisor, x.dtype)) if type(x) is np.ndarray else x / divisor
 
 
 class Broadcasting(Op):
@@ -107,6 +123,11 @@ class Div(Broadcasting):
         )
 
 
+class IntegerFloorDiv(Broadcasting):
+    label = "_ // _"
+    kernel: Any = staticmethod(operator.floordiv)
+
+
 class _LogOrZero(Elementwise):
     """``log(x)``, but 0 at 0, where the derivative of ``x ** p`` in a positive p is 0."""
 
@@ -116,7 +137,7 @@ class _LogOrZero(Elementwise):
         return get_array_module(x).log(x + (x == 0))
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy / x,)
+        return (gy / (x + force_array(peek(x) == 0)),)
 
 
 class PowVarVar(Div):
@@ -124,10 +145,12 @@ class PowVarVar(Div):
     kernel: Any = staticmethod(operator.pow)
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
-        return self.unbroadcast(
-            gy * b * a ** (b - 1) if 0 in needs else None,
-            gy * a**b * _LogOrZero().on(a) if 1 in needs else None,
-        )
+        ga = None
+        if 0 in needs:
+            # a ** 0 is flat, but where a ** -1 overflows, the formula gives 0 times infinity.
+            flat = force_array((peek(b) == 0) & (abs(peek(a)) < np.finfo(a.dtype).tiny))
+            ga = gy * b * a ** (b - 1 + flat)
+        return self.unbroadcast(ga, gy * a**b * _LogOrZero().on(a) if 1 in needs else None)
 
 
 class MultiAdd(Op):
@@ -137,7 +160,10 @@ class MultiAdd(Op):
         expect_broadcast_shapes(*(x.shape for x in xs))
 
     def forward(self, inputs: Arrays) -> Arrays:
-        return (functools.reduce(elementwise.add, inputs),)
+        if inputs[0].dtype != np.float16:
+            return (functools.reduce(elementwise.add, inputs),)
+        total = functools.reduce(elementwise.add, (x.astype(np.float32) for x in inputs))
+        return (total.astype(np.float16),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return [reduced_to(gy, x.shape) if i in needs else None for i, x in enumerate(self.inputs)]
@@ -165,7 +191,9 @@ class _AlsoForIntegers(_WithConstant):
 
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
-        return (self.operation(x, self.value if x.dtype.kind == "f" else int(self.value)),)
+        if x.dtype.kind != "f":
+            return (self.operation(x, int(self.value)),)
+        return (_with_number(self.operation, x, self.value),)
 
 
 class AddConstant(_AlsoForIntegers):
@@ -186,11 +214,28 @@ class SubFromConstant(_AlsoForIntegers):
 
 
 class MulConstant(_AlsoForIntegers):
+    """Also ``x / divisor``, as in Chainer. `value` is then the rounded reciprocal."""
+
     pattern = "_ * {}"
     operation = staticmethod(elementwise.scale)
+    divisor: float | None = None
+
+    @classmethod
+    def dividing_by(cls, divisor: float) -> MulConstant:
+        node = cls(1 / divisor)
+        if abs(math.frexp(divisor)[0]) != 0.5:  # a power of two has an exact reciprocal
+            node.divisor = divisor
+        return node
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        if self.divisor is None or inputs[0].dtype.kind != "f":
+            return _AlsoForIntegers.forward(self, inputs)
+        return (_divided(inputs[0], self.divisor),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
-        return (MulConstant(self.value).on(gy),)
+        node = MulConstant(self.value)
+        node.divisor = self.divisor
+        return (node.on(gy),)
 
 
 class DivFromConstant(_WithConstant):
@@ -198,10 +243,10 @@ class DivFromConstant(_WithConstant):
     retains = "x"
 
     def kernel(self, x: Array) -> Array:
-        return self.value / x
+        return _with_number(lambda x, value: value / x, x, self.value)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy * (-self.value / x) / x,)
+        return (gy * DivFromConstant(-self.value).on(x) / x,)
 
 
 class PowVarConst(_WithConstant):

@@ -19,7 +19,9 @@ from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction
+from kusari.functions.widening import widened
 from kusari.kernels import activation, reduction
+from kusari.utils import force_array
 from kusari.utils.array import Array
 
 __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
@@ -36,11 +38,14 @@ class Max(Reduction):
         y = reduction.extreme(x, axes, self.method == "max")
         return (y if self.keepdims else y.squeeze(axes),)
 
+    @widened
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, y: Any) -> Grads:
         shape = self.kept_shape(x.shape)
-        if not isinstance(gy, Variable):
-            return (reduction.extreme_grad(x, y.reshape(shape), gy.reshape(shape)),)
-        return (Masked(peek(x) == peek(y).reshape(shape)).on(gy.reshape(shape)),)
+        x, y = peek(x), peek(y).reshape(shape)
+        share = gy.reshape(shape) / reduction.count_ties(x, y, self.axes(x.shape))
+        if isinstance(gy, Variable):
+            return (Masked(force_array(x == y)).on(share),)
+        return (reduction.extreme_grad(x, y, force_array(share)),)
 
 
 class Min(Max):
@@ -108,12 +113,12 @@ def take_along(x: Operand, positions: Array, axis: int) -> Variable:
 
 
 def max(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
-    """Return the largest element over `axis`. Each of several equal ones gets the gradient."""
+    """Return the largest element over `axis`. Equal ones share the gradient equally."""
     return Max(axis, keepdims).apply((x,))[0]
 
 
 def min(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
-    """Return the smallest element over `axis`. Each of several equal ones gets the gradient."""
+    """Return the smallest element over `axis`. Equal ones share the gradient equally."""
     return Min(axis, keepdims).apply((x,))[0]
 
 

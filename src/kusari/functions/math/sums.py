@@ -6,11 +6,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Op, Operand, Variable
+from kusari.autograd import Op, Operand, Variable, as_variable
 from kusari.autograd.function_node import Arrays
 from kusari.functions.array.broadcasting import BroadcastTo
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
+from kusari.functions.math.arithmetic import MulConstant
+from kusari.functions.widening import widened
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array, Shape
 
@@ -41,26 +43,29 @@ class Reduction(Op):
 
 
 class Sum(Reduction):
-    def factor(self, shape: Shape) -> float:
-        return 1.0
+    def divisor(self, shape: Shape) -> float:
+        return 1
 
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
-        axes = self.axes(x.shape)
-        y = scaled_sum(x, axes, self.factor(x.shape))
+        axes, divisor = self.axes(x.shape), self.divisor(x.shape)
+        if x.itemsize < 8 or divisor == 1:  # the product is in float64, so its error rounds away
+            y = scaled_sum(x, axes, 1 / divisor)
+        else:
+            y = scaled_sum(x, axes, 1.0) / divisor
         return (y if self.keepdims else y.squeeze(axes),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         shape = self.inputs[0].shape
-        factor = self.factor(shape)
-        gy = (gy if factor == 1 else gy * factor).reshape(self.kept_shape(shape))
-        return (BroadcastTo(shape).on(gy),)
+        divisor = self.divisor(shape)
+        if divisor != 1:
+            gy = MulConstant(1 / divisor).on(gy)
+        return (BroadcastTo(shape).on(gy.reshape(self.kept_shape(shape))),)
 
 
 class Mean(Sum):
-    def factor(self, shape: Shape) -> float:
-        count = math.prod(shape[axis] for axis in self.axes(shape))
-        return 1 / count if count else math.nan
+    def divisor(self, shape: Shape) -> float:
+        return math.prod(shape[axis] for axis in self.axes(shape)) or math.nan
 
 
 def sum(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
@@ -70,6 +75,11 @@ def sum(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
     variable([3., 3.])
     """
     return Sum(axis, keepdims).apply((x,))[0]
+
+
+@widened
+def _weighted_mean(x: Operand, weights: Operand, axis: Any, keepdims: bool) -> Variable:
+    return sum(x * (weights / sum(weights)), axis, keepdims)
 
 
 def average(
@@ -91,7 +101,7 @@ def average(
         weights = reshape(weights, (-1,) + (1,) * (x.ndim - 1 - axes[0] % x.ndim))
     else:
         raise ValueError(f"weights go with one axis or with none, but axis is {axis}.")
-    return sum(x * (weights / sum(weights)), axis, keepdims)
+    return _weighted_mean(as_variable(x), as_variable(weights), axis, keepdims)
 
 
 mean = average
