@@ -75,3 +75,23 @@ def test_decoding_step_by_step_equals_one_causal_call(rng):
 def test_heads_must_divide_the_size():
     with pytest.raises(ValueError, match="n_heads=4"):
         L.MultiHeadAttention(6, 4)
+
+
+@pytest.mark.parametrize("padding", [0.5, np.nan, np.inf])
+def test_a_copy_of_the_query_is_as_good_a_key(padding, rng):
+    link, x = L.MultiHeadAttention(4, 2), rng.randn(2, 4, 4).astype(np.float32)
+    x[~PRESENT] = padding
+    wanted = link(x, key_mask=PRESENT).array
+    for key in x, x.copy():
+        link.cleargrads()
+        y = link(x, key, key.copy(), key_mask=PRESENT)
+        np.testing.assert_array_equal(y.array, wanted)
+        F.sum(y[PRESENT]).backward()
+        assert all(np.isfinite(parameter.grad).all() for parameter in link.params())
+
+
+def test_the_key_mask_leaves_the_queries_of_another_sequence_alone(rng):
+    link, (query, key) = L.MultiHeadAttention(4, 2), rng.randn(2, 2, 4, 4).astype(np.float32)
+    key[~PRESENT] = np.nan
+    y = link(query, key, key_mask=PRESENT)
+    np.testing.assert_allclose(y.array[1:], link(query[1:], key[1:, :2]).array, atol=1e-6)

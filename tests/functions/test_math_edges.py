@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def test_ties_and_bounds_pass_the_gradient():
     x = np.array([0.0, 1, 1, 2])
-    assert gradient(lambda x: F.max(x[:3]), x).tolist() == [0, 1, 1, 0]
+    assert gradient(lambda x: F.max(x[:3]), x).tolist() == [0, 0.5, 0.5, 0]
     assert gradient(lambda x: F.clip(x, 0, 1), x).tolist() == [1, 1, 1, 0]
     assert gradient(lambda x: F.maximum(x, np.ones(4)), x).tolist() == [0, 1, 1, 1]
     assert gradient(lambda x: F.minimum(np.ones(4), x), x).tolist() == [1, 0, 0, 0]

@@ -108,3 +108,18 @@ def test_misuse_of_forget():
         F.forget(lambda h: [h], x)
     with pytest.raises(RuntimeError, match="double backward"):
         F.forget(F.exp, x).backward(enable_double_backprop=True)
+
+
+def test_zoneout_tells_what_it_kept():
+    h, x = kusari.Variable(np.ones((9, 9))), np.zeros((9, 9))
+    y = F.zoneout(h, x)
+    np.testing.assert_array_equal(y.creator.flag_h, y.array == 1, strict=True)
+    np.testing.assert_array_equal(y.creator.flag_x, y.array == 0, strict=True)
+
+
+@pytest.mark.parametrize("batchwise", [False, True])
+@pytest.mark.parametrize("b", [None, np.zeros(4)])
+def test_dropconnect_tells_its_mask(batchwise, b):
+    x = kusari.Variable(np.ones((2, 9)))
+    y = F.simplified_dropconnect(x, np.ones((4, 9)), b, use_batchwise_mask=batchwise)
+    assert (y.array == 2 * y.creator.mask.sum(-1)).all()

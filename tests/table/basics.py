@@ -5,7 +5,7 @@ import operator
 import numpy as np
 import scipy.special
 
-from tests.table.row import Row, elementwise, floats, ints, positive, spread
+from tests.table.row import Row, elementwise, fixed, floats, ints, positive, spread
 
 
 def _operator_rows(name, maker):
@@ -40,6 +40,12 @@ def _matmul_row(a, b, transa=False, transb=False):
 ROWS = [
     *(row for name in ("add", "sub", "mul") for row in _operator_rows(name, floats)),
     *(row for name in ("truediv", "pow") for row in _operator_rows(name, positive)),
+    Row("floordiv-multiples", lambda F, x: x // 41, lambda x: x // 41,
+        [fixed([41.0, 82, 90, -41])], order=0,
+        unlike_chainer="It multiplies by a rounded reciprocal."),
+    Row("pow-at-zero", lambda F, x, n: x ** n, operator.pow,
+        [fixed([[0.0], [2]]), fixed([0, 1, 2], np.int32)],
+        unlike_chainer="Its slope of 0 ** 0 is NaN."),
     *elementwise("neg", np.negative, call=lambda F, x: -x, wrong=()),
     *elementwise("absolute", np.abs),
     *elementwise("relu", lambda x: np.maximum(x, 0)),

@@ -54,6 +54,9 @@ ROWS = [
     *(reduction(name, lambda x, axis, keep, n=name: getattr(np, n)(x, axis, keepdims=keep),
                 *case, keep, wrong=[[ints(2, 2, 2, 2)]])
       for name, keep in [("max", False), ("max", True), ("min", False)] for case in _AXES),
+    *(Row(f"{name}-ties", lambda F, x, n=name: getattr(F, n)(F.concat([x, x, x], 0), 0),
+          lambda x, n=name: getattr(np, n)(x, 0), [spread(2, 5)],
+          unlike_chainer="Each tied element gets the whole gradient.") for name in ("max", "min")),
     *(reduction(name, getattr(np, name), (2, 3, 4), axis, order=0)
       for name in ("argmax", "argmin") for axis in (None, -2)),
     *(reduction("logsumexp", scipy.special.logsumexp, *case) for case in _AXES),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 
 from kusari.ctc.grams import GramSet, as_texts
+from kusari.utils.notices import warn
 
 
 def _is_spelled(word: str, pieces: set[str]) -> bool:
@@ -60,11 +60,10 @@ class Lexicon:
             and any(_is_spelled(form, pieces) for form in (bare, bare.lower(), bare.upper()))
         ]
         if untidy or 2 * len(lost) > len(self.words):
-            warnings.warn(
+            warn(
                 f"The grams cannot spell {len(lost)} of the lexicon's {len(self.words)} words, "
                 f"such as {(untidy or lost)[0]!r}, so no transcript will hold them. Strip the "
-                "words' line ends and give them the grams' case, or leave those words out.",
-                stacklevel=3,
+                "words' line ends and give them the grams' case, or leave those words out."
             )
 
     def allows(self, text: str, following: str | None) -> bool:

@@ -7,7 +7,7 @@ import math
 from kusari import functions as F
 from kusari.autograd import Operand, Variable, peek
 from kusari.distributions.base import Family, parameters
-from kusari.distributions.edges import log, log_complement, replaced, weighted
+from kusari.distributions.edges import above_zero, log, log_complement, replaced, weighted
 from kusari.distributions.location_scale import Normal
 
 
@@ -69,12 +69,13 @@ class Gamma(Family):
     def log_prob(self, x: Operand) -> Variable:
         x = self._value(x)
         outside = peek(x) < 0
-        z = replaced(x, outside, 1) / self.theta
-        inside = weighted(self.k - 1, log(z)) - z - F.lgamma(self.k) - F.log(self.theta)
+        x, log_theta = replaced(x, outside, 1), F.log(self.theta)
+        power = weighted(self.k - 1, log(x) - log_theta)  # x / theta may underflow
+        inside = power - x / self.theta - F.lgamma(self.k) - log_theta
         return replaced(inside, outside, -math.inf)
 
     def sample_n(self, n: int) -> Variable:
-        return self._noise("standard_gamma", n, self.k) * self.theta
+        return above_zero(self._noise("standard_gamma", n, self.k) * self.theta)
 
 
 class Chisquare(Family):
@@ -101,7 +102,7 @@ class Chisquare(Family):
         return Gamma(self.k / 2, 2).log_prob(x)
 
     def sample_n(self, n: int) -> Variable:
-        return self._noise("chisquare", n, self.k)
+        return above_zero(self._noise("chisquare", n, self.k))
 
 
 def log_beta(a: Variable, b: Variable) -> Variable:
@@ -139,7 +140,7 @@ class Beta(Family):
         return replaced(inside - log_beta(self.a, self.b), outside, -math.inf)
 
     def sample_n(self, n: int) -> Variable:
-        return self._noise("beta", n, self.a, self.b)
+        return above_zero(self._noise("beta", n, self.a, self.b), below_one=True)
 
 
 class LogNormal(Family):
@@ -174,7 +175,7 @@ class LogNormal(Family):
         return replaced(self.logarithm.log_prob(log_x) - log_x, outside, -math.inf)
 
     def sample_n(self, n: int) -> Variable:
-        return F.exp(self.logarithm.sample_n(n))
+        return above_zero(F.exp(self.logarithm.sample_n(n)))
 
 
 class Pareto(Family):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from kusari import functions as F
 from kusari.autograd import Variable, peek
 from kusari.utils.array import Array
@@ -12,6 +14,14 @@ from kusari.utils.array import Array
 def replaced(x: Variable, condition: Array, value: float) -> Variable:
     """Return `x`, with `value` and no gradient where `condition` holds."""
     return F.where(condition, x.xp.asarray(value, x.dtype), x)
+
+
+def above_zero(sample: Variable, below_one: bool = False) -> Variable:
+    """Move a sample that was rounded to the edge of its support back to where `log` is finite."""
+    limits = np.finfo(sample.dtype)
+    # Processors may flush subnormal numbers to 0, but float16's are computed as normal float32.
+    least = limits.smallest_subnormal if sample.dtype == np.float16 else limits.tiny
+    return F.clip(sample, float(least), 1 - float(limits.epsneg) if below_one else None)
 
 
 def log(x: Variable) -> Variable:

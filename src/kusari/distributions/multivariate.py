@@ -9,11 +9,26 @@ import numpy as np
 
 from kusari import functions as F
 from kusari.autograd import Operand, Variable, peek
+from kusari.backend import get_array_module
 from kusari.distributions.base import Distribution, Family, parameters
-from kusari.distributions.edges import log, replaced, weighted
+from kusari.distributions.edges import above_zero, log, replaced, weighted
 from kusari.distributions.location_scale import LOG_SQRT_TAU
 from kusari.functions.math.linalg import Inv
-from kusari.utils.array import Shape
+from kusari.utils.array import Array, Shape
+
+_LEAST_DRAW = 1e-300
+
+
+def _log_gamma_draws(shape: Array, size: Shape) -> Array:
+    """Return the logarithms of standard gamma draws, which underflow at a small `shape`."""
+    xp = get_array_module(shape)
+    draws = xp.random.standard_gamma(shape, size)
+    logs, lost = xp.log(xp.maximum(draws, _LEAST_DRAW)), draws < _LEAST_DRAW
+    if xp is np and not lost.any():  # so that a seeded run goes on as in Chainer
+        return logs
+    # Below a tiny bound t, a draw is distributed as t * uniform ** (1 / shape).
+    with np.errstate(divide="ignore"):
+        return xp.where(lost, logs - xp.random.standard_exponential(size) / shape, logs)
 
 
 class Dirichlet(Family):
@@ -57,8 +72,8 @@ class Dirichlet(Family):
 
     def sample_n(self, n: int) -> Variable:
         alpha = peek(self.alpha).astype(np.float64)[..., None, :]
-        parts = self.xp.random.standard_gamma(alpha, (*self.batch_shape, n, *self.event_shape))
-        return self._value(self.xp.moveaxis(parts / parts.sum(-1, keepdims=True), -2, 0))
+        logs = _log_gamma_draws(alpha, (*self.batch_shape, n, *self.event_shape))
+        return above_zero(self._value(self.xp.moveaxis(peek(F.softmax(logs, -1)), -2, 0)))
 
 
 def _applied(matrix: Variable, vector: Variable) -> Variable:

@@ -40,3 +40,12 @@ def count_ties(x: Array, y: Array, axes: tuple[int, ...]) -> Array:
     """Count the elements of `x` that equal their extreme in `y`; 1 where that is NaN."""
     xp = get_array_module(x)
     return xp.maximum(scaled_sum(extreme_grad(x, y, xp.ones_like(y)), axes, 1.0), 1)
+
+
+def shared_extreme_grad(x: Array, y: Array, gy: Array, axes: tuple[int, ...]) -> Array:
+    """Like `extreme_grad`, but equal extremes share their gradient."""
+    if type(x) is np.ndarray:  # ties are rare, and on the host it is cheap to ask
+        gx = extreme_grad(x, y, gy)
+        if (scaled_sum(gx, axes, 1.0) == gy).all():
+            return gx
+    return extreme_grad(x, y, gy / count_ties(x, y, axes))

@@ -30,6 +30,14 @@ class Windows(NamedTuple):
     def taps(self) -> int:
         return math.prod(self.ksize)
 
+    @property
+    def has_empty(self) -> bool:
+        """Tell whether the first or last window of an axis lies wholly outside the input."""
+        return any(
+            (ksize - 1) * dilate < pad or (n_out - 1) * stride - pad >= n_in
+            for ksize, stride, pad, dilate, n_in, n_out in zip(*self, strict=True)
+        )
+
     def slices(self) -> Iterator[tuple[tuple[slice, ...], tuple[slice, ...]]]:
         """For each tap in C order, yield the windows where it is no padding, and what it reads."""
         axes = [

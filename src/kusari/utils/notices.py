@@ -1,4 +1,4 @@
-"""Warnings about experimental features."""
+"""Warnings to the user, and those about experimental features."""
 
 from __future__ import annotations
 
@@ -6,6 +6,14 @@ import sys
 import warnings
 
 __all__ = ["experimental"]
+
+
+def warn(message: str) -> None:
+    """Warn at the nearest caller outside Kusari. Python shows a text once for each such line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kusari."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def experimental(api_name: str) -> None:

@@ -23,6 +23,7 @@ from kusari.kernels import pooling
 from kusari.kernels.resampling import AxisMap, linear_taps, resample
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array
+from kusari.utils.notices import warn
 
 __all__ = [
     "roi_average_align_2d",
@@ -143,9 +144,13 @@ class _Regions(LinearMap):
         samples[..., xp.asarray(~columns.inside.ravel())] = -np.inf
         largest, choice = pooling.max_pool(samples, self._bins(i))
         self._choices.append(choice)
-        largest[..., xp.asarray(~np.outer(rows.inside.any(1), columns.inside.any(1)))] = (
-            self.empty_bin
-        )
+        empty = ~np.outer(rows.inside.any(1), columns.inside.any(1))
+        if self.empty_bin and empty.any():
+            warn(
+                f"{self.label}: some bins lie wholly outside the image, and give -inf. Clip the "
+                "boxes to the image, and check spatial_scale."
+            )
+        largest[..., xp.asarray(empty)] = self.empty_bin
         return largest
 
     def map(self, x: Array) -> Array:

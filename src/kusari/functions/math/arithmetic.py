@@ -40,7 +40,9 @@ def _with_number(operation: Callable[..., Array], x: Array, value: float) -> Arr
 
 @in_float32
 def _divided(x: Array, divisor: float) -> Array:
-    return elementwise.divide(x, np.array(divisor, x.dtype)) if type(x) is np.ndarray else x / divisor
+    return (
+        elementwise.divide(x, np.array(divisor, x.dtype)) if type(x) is np.ndarray else x / divisor
+    )
 
 
 class Broadcasting(Op):

@@ -21,7 +21,6 @@ from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction
 from kusari.functions.widening import widened
 from kusari.kernels import activation, reduction
-from kusari.utils import force_array
 from kusari.utils.array import Array
 
 __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
@@ -40,12 +39,11 @@ class Max(Reduction):
 
     @widened
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, y: Any) -> Grads:
-        shape = self.kept_shape(x.shape)
-        x, y = peek(x), peek(y).reshape(shape)
-        share = gy.reshape(shape) / reduction.count_ties(x, y, self.axes(x.shape))
+        axes, shape = self.axes(x.shape), self.kept_shape(x.shape)
+        x, y, gy = peek(x), peek(y).reshape(shape), gy.reshape(shape)
         if isinstance(gy, Variable):
-            return (Masked(force_array(x == y)).on(share),)
-        return (reduction.extreme_grad(x, y, force_array(share)),)
+            return (Masked(x == y).on(gy / reduction.count_ties(x, y, axes)),)
+        return (reduction.shared_extreme_grad(x, y, gy, axes),)
 
 
 class Min(Max):

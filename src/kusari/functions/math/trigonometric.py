@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Operand, Variable
+from kusari.autograd import Operand, Variable, peek
+from kusari.backend import get_array_module
 from kusari.functions.composition import Grads, at_least_float32
 from kusari.functions.math.ufuncs import BinaryUfunc, Ufunc
 from kusari.functions.precision import cast_like
+from kusari.utils import force_array
 
 __all__ = ["arccos", "arcsin", "arctan", "arctan2", "arctanh", "cos", "cosh", "sin", "sinh", "tan"]
 
@@ -63,7 +65,10 @@ class Arctan2(BinaryUfunc):
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
         a, b = at_least_float32(a), at_least_float32(b)
-        share = at_least_float32(gy) / (a * a + b * b)
+        # In units of the longer side, so that the squares neither underflow nor overflow.
+        unit = force_array(get_array_module(a).maximum(abs(peek(a)), abs(peek(b))))
+        a, b = a / unit, b / unit
+        share = at_least_float32(gy) / (a * a + b * b) / unit
         return self.unbroadcast(cast_like(share * b, gy), cast_like(-share * a, gy))
 
 

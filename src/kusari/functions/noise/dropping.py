@@ -11,7 +11,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.array.broadcasting import reduced_to
-from kusari.functions.array.selection import where
+from kusari.functions.array.selection import Where
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.composition import Grads
@@ -60,6 +60,14 @@ class Dropout(Op):
         return (reduced_to(Dropout(self.dropout_ratio, self.mask).on(gy), self.inputs[0].shape),)
 
 
+class Zoneout(Where):
+    """Inputs: h, x. The bool arrays `flag_h` and `flag_x` tell where each is taken."""
+
+    def __init__(self, zoneout_ratio: float, flag_x: Array) -> None:
+        super().__init__(~flag_x)
+        self.zoneout_ratio, self.flag_h, self.flag_x = zoneout_ratio, self.condition, flag_x
+
+
 def dropout(
     x: Operand, ratio: float = 0.5, *, mask: Array = None, return_mask: bool = False, **retired: Any
 ) -> Any:
@@ -86,7 +94,7 @@ def zoneout(h: Operand, x: Operand, ratio: float = 0.5, **retired: Any) -> Varia
     argument.parse_kwargs(retired, train=_RETIRED_TRAIN)
     if not config.train:
         return as_variable(x)
-    return where(survivors(get_array_module(x), x.shape, ratio), x, h)
+    return Zoneout(ratio, survivors(get_array_module(x), x.shape, ratio)).apply((h, x))[0]
 
 
 def simplified_dropconnect(
@@ -102,7 +110,7 @@ def simplified_dropconnect(
 
     Args:
         train: If false, nothing is dropped at random, and nothing is scaled.
-        mask: Which weights to keep, in place of a new draw.
+        mask: Which weights to keep, in place of a new draw, which ``y.creator.mask`` gives.
         use_batchwise_mask: Give each example its own mask, ``(batch, outputs, features)``.
     """
     ratio = ratio if train else 0
@@ -113,9 +121,14 @@ def simplified_dropconnect(
         mask = survivors(get_array_module(x), shape, ratio)
     check_shape("mask", mask, shape)
     weights = cast_like(as_variable(W), x) * peek(mask) / (1 - ratio)
-    if not use_batchwise_mask:
-        return linear(x, weights, b)
+    y = _linear_per_example(x, weights, b) if use_batchwise_mask else linear(x, weights, b)
+    if y.creator is not None:  # where programs look for it, since Chainer has one node
+        vars(y.creator).update(mask=peek(mask), ratio=ratio, use_batchwise_mask=use_batchwise_mask)
+    return y
+
+
+def _linear_per_example(x: Operand, weights: Variable, b: Operand | None) -> Variable:
     y = matmul(weights, reshape(x, (len(x), math.prod(x.shape[1:]), 1)))[..., 0]
     if b is not None:
-        check_shape("b", b, W.shape[:1])
+        check_shape("b", b, weights.shape[1:2])
     return y if b is None else y + b

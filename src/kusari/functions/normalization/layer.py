@@ -13,6 +13,7 @@ from kusari.functions.array.broadcasting import SumTo
 from kusari.functions.array.shapes import Cast
 from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.normalization.batch import standardized_vjp
+from kusari.functions.normalization.lone_values import warn_of_lone_values
 from kusari.functions.precision import cast_like
 from kusari.kernels import normalization as kernels
 from kusari.kernels.layout import as_matrix
@@ -38,6 +39,8 @@ class LayerNormalization(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)
         x, gamma, beta = inputs
+        if x.shape[-1] == 1:
+            warn_of_lone_values("Layer normalization", "row", "Put the features on the last axis.")
         rows = as_matrix(x.shape, (x.ndim - 1,))
         return (rows.restore(kernels.layer_norm(rows(x), gamma, beta, self.eps)),)
 

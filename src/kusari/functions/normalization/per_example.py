@@ -15,6 +15,7 @@ from kusari.functions.linear_map import LinearMap
 from kusari.functions.math.arithmetic import times
 from kusari.functions.math.sums import Sum, mean
 from kusari.functions.normalization.batch import standardized_vjp
+from kusari.functions.normalization.lone_values import warn_of_lone_values
 from kusari.functions.precision import cast_like
 from kusari.functions.widening import widened
 from kusari.kernels.layout import as_matrix
@@ -115,6 +116,8 @@ class GroupNormalization(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)
         x, gamma, beta = (cast_like(array, inputs[0]) for array in inputs)
+        if math.prod(x.shape[1:]) == self.groups:
+            warn_of_lone_values("Group normalization", "group", "Use fewer groups than channels.")
         y = group_norm(self._stacked(x), gamma, beta, self.groups, self.eps)
         return (as_matrix(x.shape, (1,)).restore(y),)
 

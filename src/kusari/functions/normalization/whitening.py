@@ -16,6 +16,7 @@ from kusari.functions.array.shapes import cast
 from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import sum
+from kusari.functions.normalization.lone_values import warn_of_lone_values
 from kusari.functions.precision import cast_like
 from kusari.functions.widening import widened
 from kusari.utils.array import Array
@@ -104,6 +105,9 @@ def decorrelated_batch_normalization(
     """
     y, mean, projection = _whitened(x, groups, eps)
     count = len(x) * math.prod(x.shape[2:])
+    if count == 1:
+        way_out = "Use a larger batch, or predict under using_config('train', False)."
+        warn_of_lone_values("Decorrelated batch normalization", "channel", way_out)
     updates = {
         "running_mean": (running_mean, mean),
         "running_projection": (running_projection, projection * (count / max(count - 1, 1))),

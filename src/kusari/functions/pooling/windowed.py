@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from kusari.kernels import pooling as kernels
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array
 from kusari.utils.conv import as_tuple
+from kusari.utils.notices import warn
 
 __all__ = [
     "average_pooling_1d",
@@ -41,6 +43,21 @@ def _through(gy: Any, label: str, kernel: Any, adjoint: Any, *constants: Any) ->
     """Return the gradients of a pooling node, from the linear kernel that gives them."""
     maps = (lambda g: kernel(g, *constants)), (lambda g: adjoint(g, *constants))
     return (LinearMapGrad(*maps, f"{label}Grad").on(gy),)
+
+
+@functools.lru_cache(maxsize=1024)
+def _way_out_of_empty(windows: Windows) -> str | None:
+    """Say how to be rid of the windows that hold only padding; None if there are none."""
+    if not windows.has_empty:
+        return None
+    if windows_over(windows.in_size, *windows[:4]).has_empty:
+        return f"Make pad {windows.pad} smaller than ksize {windows.ksize}."
+    return "Pass cover_all=False to leave them out."
+
+
+def _warn_if_empty(windows: Windows, result: str) -> None:
+    if way_out := _way_out_of_empty(windows):
+        warn(f"Some pooling windows lie wholly outside the input, and give {result}. {way_out}")
 
 
 class PoolingND(Op):
@@ -86,6 +103,7 @@ class Pooling2D(Planar, PoolingND):
 class MaxPoolingND(PoolingND):
     def forward(self, inputs: Arrays) -> Arrays:
         self.windows = self._windows(*inputs)
+        _warn_if_empty(self.windows, "-inf")
         y, self.indexes = kernels.max_pool(inputs[0], self.windows)
         return (y,)
 
@@ -102,6 +120,7 @@ class _Averaging(PoolingND):
         windows = self.windows = self._windows(x)
         y = kernels.sum_pool(x, windows, 1 / windows.taps)
         if self.pad_value is None:
+            _warn_if_empty(windows, "NaN")
             ones = get_array_module(x).ones((1, 1, *windows.in_size), x.dtype)
             self._share_inside = kernels.sum_pool(ones, windows, 1 / windows.taps)
             y = y / self._share_inside
@@ -148,7 +167,8 @@ def _max_pooling(name: str, ndim: int | None) -> Any:
             ksize: The window's size. Like `stride` and `pad`, one integer or one per axis.
             stride: The step between windows; by default `ksize`.
             pad: Minus infinity added on both sides.
-            cover_all: Also take a last window that hangs over the edge.
+            cover_all: Also take a last window that hangs over the edge. One that misses `x`
+                altogether gives ``-inf``, with a warning.
             return_indices: Also return an array of each maximum's position within its window.
         """
         axes = spatial_axes(name, x, ndim)

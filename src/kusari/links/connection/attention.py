@@ -6,10 +6,13 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from kusari import functions as F
 from kusari.autograd import Operand, Variable, as_variable, peek
-from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.hook_table import recorded_whole, thread_hooks
 from kusari.backend import get_array_module
+from kusari.configuration import no_backprop_mode
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_ndim, check_shape
 from kusari.functions.noise.dropping import check_ratio
@@ -86,10 +89,9 @@ class MultiHeadAttention(Chain):
             value: ``(batch, keys, value_size)``; by default `key`.
             mask: As in `scaled_dot_product_attention`: ``(queries, keys)``,
                 ``(batch, queries, keys)`` or ``(batch, heads, queries, keys)``.
-            key_mask: Bool ``(batch, keys)``, false at padding, whose content is then ignored.
+            key_mask: Bool ``(batch, keys)``, false at padding, which no query then sees.
             causal: Hide later keys from each query.
         """
-        attends_to_itself = key is None or key is query
         key = query if key is None else key
         if mask is not None and mask.ndim == 3:
             mask = as_variable(mask)[:, None]
@@ -100,8 +102,8 @@ class MultiHeadAttention(Chain):
                 raise InvalidType(f"key_mask is {present.dtype}, but must be bool.")
             # Cleared before the projections, or NaN in the padding would reach their gradients.
             rows = peek(present[..., None])
+            query = _without_undefined_padding(query, key, present)
             key = Masked(rows).on(as_variable(key))
-            query = key if attends_to_itself else query
             value = None if value is None else Masked(rows).on(as_variable(value))
             mask = _hiding(mask, present[:, None, None])
         heads = F.scaled_dot_product_attention(
@@ -120,6 +122,29 @@ class MultiHeadAttention(Chain):
 @recorded_whole
 def _both(a: Operand, b: Operand) -> Operand:
     return peek(a) & peek(b)
+
+
+def _undefined(x: Operand) -> Variable:
+    """Tell which steps hold a NaN or an infinity, by operations that a captured graph has."""
+    with np.errstate(invalid="ignore"):
+        return F.cast(F.sum(as_variable(x) * 0, -1), bool)
+
+
+def _without_undefined_padding(query: Operand, key: Operand, present: Variable) -> Operand:
+    """Clear the queries that share a padded key's NaN or infinity, as in self-attention.
+
+    Any other query is kept, since it may belong to another sequence of the same length.
+    """
+    # A captured graph may get other lengths, so there equal shapes prove nothing.
+    if query.ndim != 3 or query.shape != key.shape or (thread_hooks.recorder and query is not key):
+        return query
+    xp = present.xp
+    with no_backprop_mode():
+        absent = F.cast(1 - F.cast(present, query.dtype), bool)
+        cleared = _both(_both(_undefined(query), _undefined(key)), absent)
+    if xp is np and not thread_hooks.recorder and not cleared.any():
+        return query
+    return F.where(as_variable(cleared)[..., None], xp.zeros((), query.dtype), query)
 
 
 def _hiding(mask: Operand | None, present: Operand) -> Operand:

@@ -12,6 +12,7 @@ from kusari.configuration import config, get_dtype
 from kusari.links.link import Link
 from kusari.links.normalization.batch import BatchNormalization
 from kusari.utils.array import Array
+from kusari.utils.notices import warn
 
 __all__ = ["BatchRenormalization", "DecorrelatedBatchNormalization"]
 
@@ -84,6 +85,28 @@ class DecorrelatedBatchNormalization(Link):
         self.add_persistent("avg_mean", np.zeros((groups, len(identity)), identity.dtype))
         self.add_persistent("avg_projection", np.tile(identity, (groups, 1, 1)))
         self.add_persistent("N", 0)
+
+    def serialize(self, serializer: Any) -> None:
+        """Also load Chainer 6's files, which hold one mean and one projection for all groups."""
+        # Only a loader has `in`.
+        stored = serializer("avg_mean", None) if hasattr(serializer, "__contains__") else None
+        if np.ndim(stored) != 1:
+            super().serialize(serializer)
+            return
+        mean, projection = self.avg_mean, self.avg_projection
+        self.avg_mean, self.avg_projection = mean[0].copy(), projection[0].copy()
+        try:
+            super().serialize(serializer)
+            with self.device.create_context():
+                mean = self.avg_mean[None].repeat(self.groups, 0)
+                projection = self.avg_projection[None].repeat(self.groups, 0)
+        finally:
+            self.avg_mean, self.avg_projection = mean, projection
+        if self.groups > 1:
+            warn(
+                "The file is of an older DecorrelatedBatchNormalization, whose groups shared "
+                "their statistics. Each group starts from those; renew them with finetune=True."
+            )
 
     def forward(self, x: Operand, *, finetune: bool = False) -> Variable:
         """With `finetune`, the averages weigh all batches since `start_finetuning` equally."""

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, peek
+from kusari.configuration import get_dtype
 from kusari.functions.checks import check_axis
 from kusari.initializers import _get_initializer
 from kusari.links.link import Link
+from kusari.links.normalization.batch import _WithDtype
 
 __all__ = ["GroupNormalization", "RMSNormalization"]
 
 
-def _parameter(initializer: Any, default: float, size: int | None) -> Parameter:
-    return Parameter(_get_initializer(default if initializer is None else initializer), size)
+def _parameter(initializer: Any, default: float, size: int | None, dtype: Any) -> Parameter:
+    """Fix the dtype now, since the size may come under other settings."""
+    own = getattr(_get_initializer(default if initializer is None else initializer), "dtype", None)
+    return Parameter(_WithDtype(initializer, default, dtype if own is None else own), size)
 
 
 class GroupNormalization(Link):
@@ -30,9 +36,10 @@ class GroupNormalization(Link):
     ) -> None:
         super().__init__()
         self.groups, self.eps = groups, eps
+        dtype = get_dtype(map_mixed16=np.float32)
         with self.init_scope():
-            self.gamma = _parameter(initial_gamma, 1, size)
-            self.beta = _parameter(initial_beta, 0, size)
+            self.gamma = _parameter(initial_gamma, 1, size, dtype)
+            self.beta = _parameter(initial_beta, 0, size, dtype)
 
     def forward(self, x: Operand) -> Variable:
         if peek(self.gamma) is None:
@@ -55,7 +62,7 @@ class RMSNormalization(Link):
         super().__init__()
         self.eps = eps
         with self.init_scope():
-            self.gamma = _parameter(initial_gamma, 1, size)
+            self.gamma = _parameter(initial_gamma, 1, size, get_dtype())
 
     def forward(self, x: Operand) -> Variable:
         if peek(self.gamma) is None:
