@@ -28,7 +28,8 @@ def test_the_sampler_reads_zero_far_outside():
 
 def test_upsampling_puts_maxima_back(rng):
     x = rng.rand(2, 3, 5, 6).astype(np.float32)
-    pooled, indexes = F.max_pooling_2d(x, 3, pad=1, return_indices=True)
+    with pytest.warns(UserWarning, match="outside the input"):
+        pooled, indexes = F.max_pooling_2d(x, 3, pad=1, return_indices=True)
     y = F.upsampling_2d(pooled, indexes, 3, pad=1, outsize=(5, 6)).array
     np.testing.assert_array_equal(y, np.where(np.isin(x, pooled.array), x, 0))
 
@@ -49,6 +50,7 @@ def test_upsampling_drops_what_lands_in_the_padding_and_refuses_other_indexes():
         (F.roi_max_align_2d, -np.inf),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*outside the image")
 def test_boxes_outside_the_image_or_the_batch(pool, empty):
     x, box = kusari.Variable(np.ones((1, 2, 4, 4), np.float32)), np.float32([[0, 9, 4, 12]])
     y = pool(x, box, np.int32([0]), 2, 1.0)

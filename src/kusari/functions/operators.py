@@ -63,21 +63,23 @@ def _floor(x: Variable) -> Variable:
 
 
 @widened  # a float16 quotient may round up to the next whole number
-def _floor_of_quotient(a: Any, b: Any) -> Variable:
-    return _floor(a / b)
+def _floor_of_quotient(self: Variable, other: Any, reflected: bool) -> Variable:
+    is_whole = self.dtype.kind != "f"
+    if isinstance(other, _NUMBERS):
+        if is_whole and other % 1:
+            return _floor(other / self if reflected else self / other)
+        if not (other or reflected):
+            raise ZeroDivisionError("floor division by zero")
+        other = self.xp.full((), other, self.dtype)
+    operands = (other, self) if reflected else (self, other)
+    (y,) = (ops.IntegerFloorDiv() if is_whole else ops.Div()).apply(operands)
+    return y if is_whole else _floor(y)
 
 
 def _floordiv(self: Variable, other: Any, reflected: bool = False) -> Variable:
     if not isinstance(other, Variable):
         other = _operand(self, _divisor(self, other))
-        if self.dtype.kind in "iu" and isinstance(other, int):
-            if not (other or reflected):
-                raise ZeroDivisionError("integer division by zero")
-            other = self.xp.asarray(other, self.dtype)
-    a, b = (other, self) if reflected else (self, other)
-    if self.dtype.kind in "iu" and not isinstance(other, float):
-        return ops.IntegerFloorDiv().apply((a, b))[0]
-    return _floor_of_quotient(a, b)
+    return _floor_of_quotient(self, other, reflected)
 
 
 def _matmul(self: Variable, other: Any) -> Variable:
