@@ -90,7 +90,7 @@ class DecorrelatedBatchNormalization(Link):
         """Also load Chainer 6's files, which hold one mean and one projection for all groups."""
         # Only a loader has `in`.
         stored = serializer("avg_mean", None) if hasattr(serializer, "__contains__") else None
-        if np.ndim(stored) != 1:
+        if stored is None or stored.ndim != 1:
             super().serialize(serializer)
             return
         mean, projection = self.avg_mean, self.avg_projection
