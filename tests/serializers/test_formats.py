@@ -48,7 +48,9 @@ class TestEveryFormat:
         save(path, model)
         with pytest.raises(KeyError, match=r"saved é has no entry 'W'.*path='[01]/'"):
             load(path, head)
-        load(path, head, strict=False)
+        with pytest.warns(UserWarning, match="Nothing was loaded.*pass path='0/'") as caught:
+            load(path, head, strict=False)
+        assert [warning.filename for warning in caught] == [__file__]
         for prefix, ignored in ("1/", "1/b"), ("1", [lambda name: name.endswith("b")]):
             load(path, head, path=prefix, ignore_names=ignored)
             assert (head.W.array == model[1].W.array).all() and (head.b.array == 7).all()

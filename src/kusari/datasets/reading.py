@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import codecs
-import contextlib
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
-from kusari.utils.files import DamagedFileError, PathLike
+from kusari.utils.files import PathLike, blaming_the_file
 
 # UTF-32 comes first, because its mark starts with UTF-16's.
 _MARKS = {
@@ -38,17 +38,14 @@ def decode(data: bytes, encoding: str, path: PathLike, advice: str) -> str:
         raise
 
 
-@contextlib.contextmanager
-def damage_report(path: Any, kind: str, advice: str = "") -> Iterator[None]:
+def damage_report(path: Any, kind: str, advice: str = "") -> AbstractContextManager[None]:
     """Turn the many errors that parsers raise on a damaged file into one that names it."""
-    try:
-        yield
-    except (FileNotFoundError, IsADirectoryError, PermissionError, ImportError):
-        raise
-    except Exception as error:
+
+    def describe(error: Exception) -> str:
         cause = str(error).rstrip(".") or type(error).__name__
-        message = f"Cannot read {path} as {kind}: {cause}. {advice}"
-        raise DamagedFileError(message.rstrip()) from error
+        return f"Cannot read {path} as {kind}: {cause}. {advice}".rstrip()
+
+    return blaming_the_file(str(path), describe)
 
 
 class SharedFile:

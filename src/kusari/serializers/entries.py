@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import difflib
+import math
 import os
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+import sys
+import warnings
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,9 +20,14 @@ from kusari.backend.arrays import is_gpu_array
 from kusari.backend.devices import CPU
 from kusari.serializers import rollback
 from kusari.serializers.base import Deserializer, Serializer
-from kusari.utils.files import DamagedFileError
+from kusari.utils.files import blaming_the_file
 
 Stored = np.ndarray[Any, Any]
+
+# Entries whose size the object does not fix may together unpack to this many times the file's
+# size, plus the allowance. Deflate reaches 1,032 at most, so what we or Chainer wrote loads.
+_MOST_UNPACKING = 1100
+_ALLOWANCE = 2**26
 
 
 class MissingEntryError(KeyError):
@@ -33,18 +42,20 @@ def name_of(file: Any) -> str:
     return os.fsdecode(name) if isinstance(name, str | bytes | os.PathLike) else "the file"
 
 
-@contextlib.contextmanager
-def reading(what: str, form: str) -> Iterator[None]:
+def reading(what: str, form: str) -> AbstractContextManager[None]:
     """Turn whatever a format's library raises on bad bytes into one clear error."""
-    try:
-        yield
-    except (FileNotFoundError, PermissionError, IsADirectoryError, DamagedFileError):
-        raise
-    except Exception as error:
-        raise DamagedFileError(
+    return blaming_the_file(
+        what,
+        lambda error: (
             f"Cannot read {what}: the file is damaged, cut short or not in {form} format "
             f"({type(error).__name__}: {error})."
-        ) from error
+        ),
+    )
+
+
+def check_memory(nbytes: int) -> None:
+    """Raise the MemoryError that a library would report as something else. No page is touched."""
+    np.empty(nbytes, np.uint8)
 
 
 def is_none(stored: Stored) -> bool:
@@ -100,11 +111,35 @@ def entries_of(obj: Any) -> dict[str, Stored]:
     return serializer.target
 
 
-class TableDeserializer(Deserializer):
-    """Checks and converts entries. A format supplies `_keys`, `_has` and `_read`."""
+class Header(NamedTuple):
+    """What a file says of an entry ahead of its values."""
 
-    def __init__(self, source: str, path: str, strict: bool, ignore_names: Any) -> None:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+@dataclass
+class _Tally:
+    """What a deserializer and all its children have been asked for."""
+
+    found_any: bool = False
+    first_missing: str | None = None
+    unsized: dict[str, int] = field(default_factory=dict)
+    unsized_bytes: int = 0
+
+
+class TableDeserializer(Deserializer):
+    """Checks and converts entries. A format supplies `_keys`, `_has`, `_header` and `_read`."""
+
+    def __init__(
+        self, source: str, path: str, strict: bool, ignore_names: Any, file_size: float = math.inf
+    ) -> None:
         self._source, self.strict = source, strict
+        self._limit, self._tally = _ALLOWANCE + _MOST_UNPACKING * file_size, _Tally()
         self.path = _below("", path) if path.strip("/") else ""
         self.ignore_names = [] if ignore_names is None else ignore_names
 
@@ -114,7 +149,11 @@ class TableDeserializer(Deserializer):
     def _has(self, name: str) -> bool:
         raise NotImplementedError
 
-    def _read(self, name: str) -> Stored | None:
+    def _header(self, name: str) -> Header | None:
+        """Describe an entry without unpacking it; None if it holds None."""
+        raise NotImplementedError
+
+    def _read(self, name: str) -> Stored:
         raise NotImplementedError
 
     def __getitem__(self, key: str) -> Self:
@@ -123,11 +162,18 @@ class TableDeserializer(Deserializer):
         return child
 
     def load(self, obj: Any) -> None:
+        tally = self._tally = _Tally()
         try:
             super().load(obj)
         except Exception as error:  # one from the object's own code does not know of the file
             error.add_note(f"Nothing was loaded from {self._source}.")
             raise
+        if tally.first_missing is not None and not tally.found_any:
+            warnings.warn(
+                f"Nothing was loaded: {self._source} has none of the object's entries, such as "
+                f"{tally.first_missing!r}.{self._hint(tally.first_missing)}",
+                stacklevel=2 + (sys._getframe(1).f_globals.get("__package__") == __package__),
+            )
 
     def _is_ignored(self, name: str) -> bool:
         rules = self.ignore_names
@@ -149,11 +195,42 @@ class TableDeserializer(Deserializer):
         if not self._has(name):
             if self.strict:
                 raise MissingEntryError(f"{self._source} has no entry {name!r}.{self._hint(name)}")
+            self._tally.first_missing = self._tally.first_missing or name
             return value
+        self._tally.found_any = True
+        if (header := self._header(name)) is None:
+            return None
+        entry = f"Entry {name!r} of {self._source}"
+        is_free = value is None or isinstance(value, list | tuple)
+        if not is_free:
+            _check_fit(header, value, entry)
+        if is_free or header.dtype.kind not in "biufc":
+            self._admit(name, header.nbytes)
         stored = self._read(name)
-        if stored is None or value is None:
-            return stored
-        return _converted(stored, value, f"Entry {name!r} of {self._source}")
+        return stored if value is None else _converted(stored, value, entry)
+
+    def _stored_shape(self, key: str) -> tuple[int, ...] | None:
+        """Return the shape of an entry, if there is one, for a lazy layer to size itself by."""
+        name = self.path + key.lstrip("/")
+        if key not in self or (header := self._header(name)) is None:
+            return None
+        self._admit(name, header.nbytes)
+        return header.shape
+
+    def _admit(self, name: str, nbytes: int) -> None:
+        """Count memory that the file alone asks for against the limit, once for each entry."""
+        tally = self._tally
+        more = max(nbytes - tally.unsized.get(name, 0), 0)
+        if tally.unsized_bytes + more > self._limit:
+            raise ValueError(
+                f"Entry {name!r} of {self._source} would unpack to {nbytes:,} bytes. Entries whose "
+                f"size the object does not fix may together take {self._limit:,}: "
+                f"{_ALLOWANCE >> 20} MiB, plus {_MOST_UNPACKING:,} times the file's size. If the "
+                "entry is right, give the object its sizes first, or save the file without "
+                "compression; if not, skip it with ignore_names."
+            )
+        tally.unsized[name] = tally.unsized.get(name, 0) + more
+        tally.unsized_bytes += more
 
     def _hint(self, name: str) -> str:
         keys = self._keys()
@@ -164,20 +241,23 @@ class TableDeserializer(Deserializer):
         return f" Its entries include {near}. Was it saved from the same kind of object?"
 
 
+def _check_fit(header: Header, value: Any, entry: str) -> None:
+    shape, dtype = header
+    # A lone number has been stored both with and without an axis.
+    if not (shape == value.shape if is_array(value) else math.prod(shape) == 1):
+        raise ValueError(
+            f"{entry} has shape {shape}, but the object needs {np.shape(value)}. "
+            "Build the model with the file's sizes, or skip the entry with ignore_names."
+        )
+    if is_array(value) and not np.can_cast(dtype, value.dtype, "same_kind"):
+        raise TypeError(f"{entry} is {dtype}, but the object needs {value.dtype}.")
+
+
 def _converted(stored: Stored, value: Any, entry: str) -> Any:
     """Return `stored` in the form of `value`, which is filled in place if it is an array."""
     if isinstance(value, list | tuple):
         return type(value)(stored.tolist())
-    # A lone number has been stored both with and without an axis.
-    fits = stored.shape == value.shape if is_array(value) else stored.size == 1
-    if not fits:
-        raise ValueError(
-            f"{entry} has shape {stored.shape}, but the object needs {np.shape(value)}. "
-            "Build the model with the file's sizes, or skip the entry with ignore_names."
-        )
     if is_array(value):
-        if not np.can_cast(stored.dtype, value.dtype, "same_kind"):
-            raise TypeError(f"{entry} is {stored.dtype}, but the object needs {value.dtype}.")
         cast = _in_range(stored, value.dtype, entry)
         rollback.overwrite(value, cast)
         return value

@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import io
+import math
 from typing import Any
 
 import numpy as np
 
 from kusari.serializers.base import Serializer, check_serializable
-from kusari.serializers.entries import Stored, TableDeserializer, is_none, name_of, on_host, reading
+from kusari.serializers.entries import (
+    Header,
+    Stored,
+    TableDeserializer,
+    check_memory,
+    is_none,
+    name_of,
+    on_host,
+    reading,
+)
 from kusari.utils.extras import require
 from kusari.utils.files import PathLike, replacing
 
 _HEADER_ROOM = 60_000  # bytes of data that fit into a data set's own header
+_WORKING_ROOM = 2**25  # bytes, generously, for the library's cache of chunks and its filters
 
 
 def _h5py() -> Any:
@@ -81,7 +92,8 @@ class HDF5Deserializer(TableDeserializer):
     def __init__(
         self, group: Any, strict: bool = True, *, path: str = "", ignore_names: Any = None
     ) -> None:
-        super().__init__(name_of(group.file.filename), path, strict, ignore_names)
+        file = group.file
+        super().__init__(name_of(file.filename), path, strict, ignore_names, file.id.get_filesize())
         self.group = group
 
     def _keys(self) -> list[str]:
@@ -94,15 +106,37 @@ class HDF5Deserializer(TableDeserializer):
         with reading(f"entry {name!r} of {self._source}", "HDF5"):
             return name in self.group
 
-    def _read(self, name: str) -> Stored | None:
+    def _header(self, name: str) -> Header | None:
         with reading(f"entry {name!r} of {self._source}", "HDF5"):
             dataset = self.group[name]
             if dataset.shape is None:
                 return None
-            text = _h5py().check_string_dtype(dataset.dtype)
-            if text is not None and text.encoding == "utf-8":
-                return np.asarray(dataset.asstr()[()], str)
-            return np.asarray(dataset[()])
+            dtype = np.dtype(f"U{dataset.dtype.itemsize}") if _is_text(dataset) else dataset.dtype
+            header = Header(dataset.shape, dtype)
+            chunk_bytes = _chunk_bytes(dataset)
+        if chunk_bytes > header.nbytes:  # a chunk is unpacked whole, however little of it is used
+            self._admit(name, chunk_bytes)
+        return header
+
+    def _read(self, name: str) -> Stored:
+        with reading(f"entry {name!r} of {self._source}", "HDF5"):
+            dataset = self.group[name]
+            try:
+                if _is_text(dataset):
+                    return np.asarray(dataset.asstr()[()], str)
+                return np.asarray(dataset[()])
+            except OSError:  # a filter fails in the same words for bad bytes and for lack of memory
+                check_memory(4 * _chunk_bytes(dataset) + _WORKING_ROOM)
+                raise
+
+
+def _chunk_bytes(dataset: Any) -> int:
+    return int(math.prod(dataset.chunks or [0]) * dataset.dtype.itemsize)
+
+
+def _is_text(dataset: Any) -> bool:
+    text = _h5py().check_string_dtype(dataset.dtype)
+    return text is not None and text.encoding == "utf-8"
 
 
 def load_hdf5(

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 import pickletools
 import zipfile
+import zlib
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
+from kusari.backend import is_array
 from kusari.serializers.base import check_serializable
 from kusari.serializers.entries import (
+    Header,
     Stored,
     TableDeserializer,
     entries_of,
@@ -30,6 +34,9 @@ _PICKLED_NONE = (
     b"(K\x03X\x01\x00\x00\x00|NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK?tb\x89]Natb."
 )
 _NONE_ENDING = ["EMPTY_LIST", "NONE", "APPEND", "TUPLE", "BUILD", "STOP"]
+_LONGEST_HEADER = 2**14  # bytes; NumPy refuses more than 10,000
+_PIECE, _FEWEST_PIECES = 1024, 16  # bytes in each piece of a sample, and their number
+_WORTHWHILE = 0.85  # of its size; deflate takes trained float weights to about 0.92
 
 
 def _is_pickled_none(data: bytes) -> bool:
@@ -38,11 +45,26 @@ def _is_pickled_none(data: bytes) -> bool:
     return [name for name in names if name not in ("BINPUT", "MEMOIZE")][-6:] == _NONE_ENDING
 
 
+def _is_worth_deflating(array: Stored) -> bool:
+    """Judge by a sample, since deflating takes some 30 times as long as writing."""
+    if array.dtype.kind not in "biufc" or array.nbytes <= _FEWEST_PIECES * _PIECE:
+        return True
+    count, length = max(_FEWEST_PIECES, array.nbytes >> 19), _PIECE // array.itemsize
+    # A piece in each equal part, at offsets that cannot fall in step with the rows.
+    part, numbers = array.size // count, np.arange(count)
+    starts = numbers * part + (numbers * (math.sqrt(5) - 1) / 2 % 1 * (part - length)).astype(int)
+    flat = (array.T if array.flags.f_contiguous else array).flat
+    sample = b"".join(flat[start : start + length].tobytes() for start in starts)
+    return len(zlib.compress(sample, 1)) < _WORTHWHILE * len(sample)
+
+
 def _write(stream: Any, entries: dict[str, Stored], compression: bool) -> None:
-    method = zipfile.ZIP_DEFLATED if compression else zipfile.ZIP_STORED
-    with zipfile.ZipFile(stream, "w", method) as archive:
+    with zipfile.ZipFile(stream, "w") as archive:
         for name, array in entries.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            record = zipfile.ZipInfo(f"{name}.npy")
+            if compression and _is_worth_deflating(array):
+                record.compress_type = zipfile.ZIP_DEFLATED
+            with archive.open(record, "w", force_zip64=True) as member:
                 if is_none(array):
                     npy.write_array_header_1_0(member, npy.header_data_from_array_1_0(array))
                     member.write(_PICKLED_NONE)
@@ -61,7 +83,9 @@ def _check_directory(archive: Any) -> None:
 def save_npz(file: PathLike | IO[bytes], obj: Any, compression: bool = True) -> None:
     """Save an object that has ``serialize``, or a dict of arrays.
 
-    A file given by name gets no extension added, and is replaced whole or not at all.
+    A file given by name gets no extension added, and is replaced whole or not at all. With
+    `compression`, each entry is deflated unless a sample shows that this would save under 15%, as
+    for dense float weights.
     """
     entries = entries_of(obj)
     if hasattr(file, "write"):
@@ -79,7 +103,8 @@ class NpzDeserializer(TableDeserializer):
     ) -> None:
         self._archive = npz.zip if isinstance(npz, np.lib.npyio.NpzFile) else None
         source = "the dict" if self._archive is None else name_of(self._archive.filename)
-        super().__init__(source, path, strict, ignore_names)
+        size = math.inf if self._archive is None else self._archive.start_dir
+        super().__init__(source, path, strict, ignore_names, size)
         self.npz = npz
         self._members = set(self._archive.namelist()) if self._archive else set()
 
@@ -89,26 +114,45 @@ class NpzDeserializer(TableDeserializer):
     def _has(self, name: str) -> bool:
         return f"{name}.npy" in self._members if self._archive else name in self.npz
 
-    def _read(self, name: str) -> Stored | None:
+    def _header(self, name: str) -> Header | None:
         if self._archive is None:
-            stored = on_host(self.npz[name]).copy()
-            return None if is_none(stored) else stored
-        entry = f"entry {name!r} of {self._source}"
+            stored = self.npz[name]
+            stored = stored if is_array(stored) else on_host(stored)
+            return None if is_none(stored) else Header(stored.shape, stored.dtype)
+        entry, record = f"entry {name!r} of {self._source}", self._archive.getinfo(f"{name}.npy")
+        if record.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
+            self._admit(name, record.file_size)  # Python cannot unpack just the start of these
         with reading(entry, "npz"):
-            data = self._archive.read(f"{name}.npy")  # all of it, so that its checksum is checked
-            stream = io.BytesIO(data)
-            is_short = npy.read_magic(stream) == (1, 0)
-            header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
-            shape, _, dtype = header(stream)
-            if dtype.hasobject and shape == () and _is_pickled_none(data[stream.tell() :]):
+            with self._archive.open(record) as member:
+                start = io.BytesIO(member.read(_LONGEST_HEADER))
+            is_short = npy.read_magic(start) == (1, 0)
+            parse = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+            shape, _, dtype = parse(start)
+            header, rest = Header(shape, dtype), record.file_size - start.tell()
+            if not dtype.hasobject:
+                if header.nbytes != rest:  # so the values end where the checksum is compared
+                    raise ValueError(f"{rest} bytes follow a header of {dtype} {shape}")
+                return header
+            is_whole = record.file_size <= _LONGEST_HEADER
+            if shape == () and is_whole and _is_pickled_none(start.read()):
                 return None
-            if self.npz.allow_pickle or not dtype.hasobject:
-                stream.seek(0)
-                return npy.read_array(stream, allow_pickle=self.npz.allow_pickle)
-        raise ValueError(
-            f"The {entry} is a pickled Python object, and loading it could run any code. "
-            "If you trust the file, pass allow_pickle=True."
-        )
+        if not self.npz.allow_pickle:
+            raise ValueError(
+                f"The {entry} is a pickled Python object, and loading it could run any code. "
+                "If you trust the file, pass allow_pickle=True."
+            )
+        return header
+
+    def _read(self, name: str) -> Stored:
+        if self._archive is None:
+            return on_host(self.npz[name]).copy()
+        with (
+            reading(f"entry {name!r} of {self._source}", "npz"),
+            self._archive.open(f"{name}.npy") as member,
+        ):
+            # A pickle's checksum is compared before it runs.
+            stream = io.BytesIO(member.read()) if self.npz.allow_pickle else member
+            return npy.read_array(stream, allow_pickle=self.npz.allow_pickle)
 
 
 def load_npz(
@@ -126,7 +170,7 @@ def load_npz(
         file: A name or an open binary file.
         obj: A Link, an optimizer, a Trainer or anything else with ``serialize``.
         path: Read the entries below this prefix, such as ``"updater/model:main/"``.
-        strict: If false, what the file lacks keeps its value.
+        strict: If false, what the file lacks keeps its value. If it lacks everything, that warns.
         ignore_names: Entries to skip: a full name, a function of the name, or a list of those.
         allow_pickle: Also load entries that are Python objects, which can run any code.
 

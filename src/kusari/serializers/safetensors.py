@@ -10,8 +10,10 @@ import numpy as np
 
 from kusari.serializers.base import check_serializable
 from kusari.serializers.entries import (
+    Header,
     Stored,
     TableDeserializer,
+    check_memory,
     entries_of,
     is_none,
     name_of,
@@ -58,16 +60,28 @@ class _Reader(TableDeserializer):
     def _has(self, name: str) -> bool:
         return name in self.names
 
-    def _read(self, name: str) -> Stored | None:
+    def _header(self, name: str) -> Header | None:
         if name in self.others:
-            return None if self.others[name] is None else np.asarray(self.others[name], str)
-        kind = self.file.get_slice(name).get_dtype()
+            if self.others[name] is None:
+                return None
+            text = self._read(name)
+            return Header(text.shape, text.dtype)
+        tensor = self.file.get_slice(name)
+        kind = tensor.get_dtype()
         if kind.startswith(("BF", "F8_", "F6_", "F4")):
             raise TypeError(
                 f"Entry {name!r} of {self._source} is {kind}, which NumPy lacks. "
                 "Save it as float32 or float16."
             )
+        dtype = "?" if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}"
+        return Header(tuple(tensor.get_shape()), np.dtype(dtype))
+
+    def _read(self, name: str) -> Stored:
+        if name in self.others:
+            return np.asarray(self.others[name], str)
+        header = self._header(name)
         with reading(f"entry {name!r} of {self._source}", "safetensors"):
+            check_memory(header.nbytes if header else 0)  # the library would panic
             return np.array(self.file.get_tensor(name))
 
 
@@ -77,6 +91,7 @@ def load_safetensors(
     """Load a file into `obj`, or leave it as it was. See `load_npz` for the options."""
     check_serializable(obj)
     library, reader = _library(), _Reader(name_of(filename), path, strict, ignore_names)
+    open(filename, "rb").close()  # the library calls any failure to open a missing file
     with reading(name_of(filename), "safetensors"):
         reader.file = library.safe_open(os.fspath(filename), "numpy")
         reader.others = dict(json.loads((reader.file.metadata() or {}).get(_OTHER_ENTRIES, "{}")))

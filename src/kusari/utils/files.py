@@ -1,11 +1,14 @@
-"""Files that appear whole or not at all."""
+"""Files that appear whole or not at all, and what a failure to read one means."""
 
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
+import re
 import stat
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 __all__ = ["DamagedFileError", "PathLike", "replacing", "tempdir"]
@@ -15,6 +18,45 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 class DamagedFileError(ValueError, OSError):
     """A file is cut short, altered or of another format. Readers raise either base for that."""
+
+
+# How HDF5, zlib, Pillow and Rust's library word it in errors of other types.
+_NO_MEMORY = re.compile(
+    r"memory allocation failed|(unable to|can't) allocate|out of memory"
+    r"|Error -4 while|os error 12\b"
+)
+
+
+def _is_no_damage(error: BaseException) -> bool:
+    if isinstance(error, OSError) and error.errno is not None:
+        # These come of seeking to an offset that a damaged file gave.
+        return error.errno not in (errno.EINVAL, errno.EOVERFLOW)
+    system = FileNotFoundError | IsADirectoryError | PermissionError | TimeoutError
+    return isinstance(error, system | MemoryError | ImportError | Warning)
+
+
+@contextlib.contextmanager
+def blaming_the_file(name: str, describe: Callable[[Exception], str]) -> Iterator[None]:
+    """Turn what a parser raises on bad bytes into a `DamagedFileError`, worded by `describe`.
+
+    A failure of the machine, such as a lack of memory, rights or file handles, says nothing about
+    the file, and is raised as it is even if the parser has wrapped it.
+    """
+    handled_outside = sys.exception()
+    try:
+        yield
+    except DamagedFileError:
+        raise
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause is not None and cause is not handled_outside:
+            if _is_no_damage(cause):
+                cause.add_note(f"This happened while reading {name}.")
+                raise cause from None
+            cause = cause.__context__
+        if _NO_MEMORY.search(str(error)):
+            raise MemoryError(f"There is not enough memory to read {name}.") from error
+        raise DamagedFileError(describe(error)) from error
 
 
 @contextlib.contextmanager
