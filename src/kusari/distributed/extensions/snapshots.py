@@ -23,7 +23,7 @@ class _MultiNodeSnapshot(Extension):
         target = snapshot._target_in(trainer)
         if self.is_master:
             snapshot.initialize(trainer)
-            if snapshot.autoload and snapshot._files(trainer.out):
+            if snapshot._loaded:
                 entries = entries_of(target)
         entries = self._replicas.bcast_obj(entries)
         if entries is not None and not self.is_master:

@@ -16,6 +16,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from kusari.iterators.workers import _start_method
 from kusari.serializers import DictionarySerializer, save_npz
 from kusari.training.extensions.output import output_file
 from kusari.training.signals import STOP_SIGNALS
@@ -83,12 +84,22 @@ def _end_with_parent() -> None:
     os._exit(1)
 
 
-class _Process(multiprocessing.Process):
-    def run(self) -> None:
-        for number in STOP_SIGNALS:  # these reach a whole process group, but the parent decides
-            signal.signal(number, signal.SIG_IGN)
-        threading.Thread(target=_end_with_parent, daemon=True).start()
-        super().run()
+def _run_in_process(
+    task: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> None:
+    for number in STOP_SIGNALS:  # these reach a whole process group, but the parent decides
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    task(*args, **kwargs)
+
+
+def _context() -> Any:
+    """Start processes as the data workers do. The default context would fix the method for all."""
+    return multiprocessing.get_context(_start_method())
+
+
+def _process(task: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return _context().Process(target=_run_in_process, args=(task, args, kwargs))
 
 
 class _BackgroundWriter(Writer):
@@ -142,7 +153,7 @@ class ProcessWriter(StandardWriter):
 
     def create_worker(self, filename: str, outdir: str, target: Any, **kwds: Any) -> Any:
         arguments = filename, outdir, target, self._savefun
-        return _Process(target=self.save, args=arguments, kwargs=kwds)
+        return _process(self.save, arguments, kwds)
 
 
 class QueueWriter(_BackgroundWriter):
@@ -205,7 +216,7 @@ class ProcessQueueWriter(QueueWriter):
     """Writes the snapshots in order, in one process."""
 
     def create_queue(self) -> Any:
-        return multiprocessing.Queue()
+        return _context().Queue()
 
     def create_consumer(self, q: Any) -> Any:
-        return _Process(target=self.consume, args=(q,))
+        return _process(self.consume, (q,), {})

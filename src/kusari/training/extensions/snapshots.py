@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
-import string
+import warnings
 from collections.abc import Callable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
-from kusari import serializers
+import numpy as np
+
 from kusari.training.extension import Extension
+from kusari.training.extensions import snapshot_files
+from kusari.training.extensions.snapshot_files import Series
 from kusari.training.extensions.snapshot_writers import SimpleWriter, frozen
 
 if TYPE_CHECKING:
@@ -21,43 +23,12 @@ _DEFAULT_NAME = "snapshot_iter_{.updater.iteration}"
 
 
 def _find_snapshot_files(fmt: str, path: str) -> list[str]:
-    """Return the files in `path` that the format `fmt` may have named, oldest first."""
-    pattern = ""
-    for text, field, _, _ in string.Formatter().parse(fmt):
-        pattern += re.escape(text)
-        if field is not None:
-            is_count = field.endswith(("iteration", "epoch"))
-            pattern += r" *\d+ *" if is_count else r"[^/]+"
-    names = [""]
-    for part in pattern.replace("[^/]", "\0").split("/"):
-        matches = re.compile(part.replace("\0", ".")).fullmatch
-        folders, names = names, []
-        for folder in folders:
-            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-                found = [name for name in os.listdir(os.path.join(path, folder)) if matches(name)]
-                names += [os.path.join(folder, n) for n in found if not n.startswith(".tmp-")]
-
-    def age(name: str) -> tuple[int, list[int]]:
-        # The numbers settle it where the clock is coarse.
-        numbers = [int(digits) for digits in re.findall(r"\d+", name)]
-        return os.stat(os.path.join(path, name)).st_mtime_ns, numbers
-
-    return sorted((name for name in names if os.path.isfile(os.path.join(path, name))), key=age)
+    """Return the files in `path` that the format `fmt` may have named, earliest first."""
+    return [os.path.relpath(file.path, path) for file in Series(fmt, path).files()]
 
 
 def _find_latest_snapshot(fmt: str, path: str) -> str | None:
     return next(reversed(_find_snapshot_files(fmt, path)), None)
-
-
-def _load(path: str, target: Any) -> None:
-    with open(path, "rb") as file:
-        start = file.read(9)
-    if start.startswith(b"\x89HDF"):
-        serializers.load_hdf5(path, target)
-    elif not start.startswith(b"PK\x03\x04") and start.endswith(b"{"):
-        serializers.load_safetensors(path, target)
-    else:
-        serializers.load_npz(path, target)
 
 
 class _Snapshot(Extension):
@@ -89,19 +60,25 @@ class _Snapshot(Extension):
         self.autoload = autoload
         self.on_signal = self._save if snapshot_on_signal else None
         self._out: str | None = None
-
-    def _files(self, out: str) -> list[str]:
-        # The folders before the first field may lie anywhere.
-        folder = os.path.dirname(self.filename.partition("{")[0])
-        path, fmt = os.path.join(out, folder), self.filename[len(folder) :].lstrip("/")
-        return [os.path.join(path, name) for name in _find_snapshot_files(fmt, path)]
+        self._writes = snapshot_files.Writes()
+        self._loaded = False
 
     def _target_in(self, trainer: Trainer) -> Any:
         return trainer if self._target is None else self._target
 
     def initialize(self, trainer: Trainer) -> None:
-        if self.autoload and (files := self._files(trainer.out)):
-            _load(files[-1], self._target_in(trainer))
+        if not self.autoload or not (files := Series(self.filename, trainer.out).files()):
+            return
+        latest = files[-1]
+        if rivals := [file.path for file in files if file.may_follow(latest)]:
+            warnings.warn(
+                f"autoload takes {latest.path}, but cannot tell whether {rivals[-1]} is from later "
+                "in training: an iteration is neither in its name nor readable in it. Move away "
+                "what is not wanted, or put {.updater.iteration} into the filename.",
+                stacklevel=3,
+            )
+        snapshot_files.load(latest.path, self._target_in(trainer))
+        self._loaded = True
 
     def __call__(self, trainer: Trainer) -> None:
         if self.condition():
@@ -109,18 +86,36 @@ class _Snapshot(Extension):
 
     def on_error(self, trainer: Trainer, exc: Exception, tb: TracebackType | None) -> None:
         if self._snapshot_on_error:
-            self._save(trainer)
+            self._write(trainer, self._name(trainer))  # maybe half a step: it displaces no other
+
+    def _name(self, trainer: Trainer) -> Any:
+        return self.filename(trainer) if callable(self.filename) else self.filename.format(trainer)
+
+    def _write(self, trainer: Trainer, name: Any) -> None:
+        target = self._target_in(trainer)
+        entries = frozen(target)
+        if (
+            (self.autoload or self.n_retains > 0)
+            and hasattr(target, "serialize")
+            and Series(self.filename, trainer.out).needs_iteration_in(entries)
+        ):
+            entries[snapshot_files.ITERATION_ENTRY] = np.asarray(trainer.updater.iteration)
+        self.writer(name, trainer.out, entries)
 
     def _save(self, trainer: Trainer) -> None:
-        name = self.filename(trainer) if callable(self.filename) else self.filename.format(trainer)
-        self.writer(name, trainer.out, frozen(self._target_in(trainer)))
-        self._out = trainer.out
+        name = self._name(trainer)
+        if self.n_retains > 0:
+            self._out = trainer.out
+            self._writes.announce(os.path.join(trainer.out, name), trainer.updater.iteration)
+        self._write(trainer, name)
         self._remove_old_files()
 
     def _remove_old_files(self) -> None:
         # Only whole files count, so one that is still being written displaces none.
-        if self.n_retains > 0 and self._out is not None:
-            for path in self._files(self._out)[: -self.n_retains]:
+        if self._out is not None:
+            series = Series(self.filename, self._out)
+            for path in series.superseded(self._writes.finished(), self.n_retains):
+                self._writes.forget(path)
                 with contextlib.suppress(FileNotFoundError):
                     os.remove(path)
 
@@ -152,8 +147,9 @@ def snapshot(
         condition: Called without arguments when the trigger fires; false skips the snapshot.
         writer: One of `snapshot_writers`, in place of `savefun`.
         snapshot_on_error: Also save if the loop raises an error.
-        n_retains: If positive, delete all but that many of the newest files of this `filename`.
-        autoload: Load the newest such file, if there is one, when training starts.
+        n_retains: If positive, keep that many files of this `filename`, and delete those from
+            earlier in training.
+        autoload: When training starts, load the file from latest in training, if there is one.
         num_retain: Another name for `n_retains`.
         snapshot_on_signal: On SIGTERM or Ctrl-C, finish the iteration, save, and only then exit.
     """
