@@ -18,7 +18,7 @@ def test_one_rank_without_mpiexec(tmp_path):
 
 @pytest.mark.parametrize("ranks", [2, 3, 4])
 def test_several_ranks(ranks, tmp_path):
-    modules = *ANY_SIZE, "model_parallel", *["devices"] * (ranks == 2)
+    modules = *ANY_SIZE, "model_parallel", "large_messages", *["devices"] * (ranks == 2)
     assert "Warning" not in run_checks(ranks, tmp_path, *modules)
 
 

@@ -6,11 +6,12 @@ also proves that all ranks are in the same call, so MPI never sees calls that do
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import pickle
 import warnings
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from kusari.distributed.watch import NOTICE_TAG, the_watch
 
 LARGEST_MESSAGE = 2**28  # bytes; MPI before version 4 counts in 32 bits
 GRADIENT = "gradient"  # a tag apart from the program's own
-_GRADIENT_TAG = NOTICE_TAG + 1
+_GRADIENT_TAG, _EXCHANGE_TAG = NOTICE_TAG + 1, NOTICE_TAG + 2
 _PROOF = 3  # numbers at the start of a pooled vector
 
 
@@ -35,8 +36,34 @@ def _packed(obj: Any) -> bytes:
     return pickle.dumps(obj, pickle.HIGHEST_PROTOCOL)
 
 
-def _unpacked(buffer: Any, sizes: Any) -> list[Any]:
-    return [pickle.loads(part.data) for part in np.split(buffer, np.cumsum(sizes)[:-1])]
+@contextlib.contextmanager
+def _countable(buffer: Any) -> Iterator[list[Any]]:
+    """Describe bytes to MPI, as one item of a datatype of their own if they are too many to count.
+
+    They stay one message, and the datatype may be freed once the transfer has started.
+    """
+    byte, size = mpi().BYTE, len(buffer)
+    if size <= LARGEST_MESSAGE:
+        yield [buffer, size, byte]
+        return
+    blocks, rest = divmod(size, LARGEST_MESSAGE)
+    block = byte.Create_contiguous(LARGEST_MESSAGE)
+    whole = mpi().Datatype.Create_struct([blocks, rest], [0, size - rest], [block, byte]).Commit()
+    try:
+        yield [buffer, 1, whole]
+    finally:
+        whole.Free()
+        block.Free()
+
+
+def _start(transfer: Any, buffer: Any, *route: int) -> Any:
+    """Call a method of MPI that sends or receives `buffer`, which may have any size."""
+    with _countable(buffer) as described:
+        return transfer(described, *route)
+
+
+def _room_for(status: Any) -> Any:
+    return np.empty(status.Get_elements(mpi().BYTE), np.uint8)
 
 
 class Group:
@@ -86,7 +113,7 @@ class Group:
                 comm, wire_tag = self.route(tag)
                 for _ in range(sent - ledger[self.name, "taken", sender, tag]):
                     message = comm.Mprobe(source, wire_tag, status)
-                    message.Recv(bytearray(status.Get_count()))
+                    _start(message.Recv, _room_for(status))
                     if tag is None:
                         warnings.warn(
                             f"Rank {self.me} ended without receiving a message with tag "
@@ -129,7 +156,7 @@ class Channel:
         group, peer = self.group, self.group.members[dest]
         comm, wire_tag = group.route(tag)
         data = _packed(obj)
-        request = comm.Isend(data, dest, wire_tag)
+        request = _start(comm.Isend, data, dest, wire_tag)
         what = "to take a gradient" if tag == GRADIENT else f"to take a message with tag {tag}"
         key, count = (group.name, "taken", group.me, tag), self._note("sent", peer, tag)
         wait = Wait(what, (peer,), key, count, optional=True)
@@ -159,9 +186,9 @@ class Channel:
             raise
         peer = group.members[status.source]
         self._note("taken", peer, GRADIENT if tag == GRADIENT else status.tag)
-        buffer = np.empty(status.Get_count(), np.uint8)
+        buffer = _room_for(status)
         wait = Wait("to finish sending a message", (peer,))
-        self.finish([message.Irecv(buffer)], wait, buffer.size)
+        self.finish([_start(message.Irecv, buffer)], wait, buffer.size)
         return pickle.loads(buffer.data)
 
     # Among all ranks
@@ -239,20 +266,28 @@ class Channel:
     def allgather(self, label: str, obj: Any) -> list[Any]:
         data = _packed(obj)
         sizes = self.pool(label, len(data) * (np.arange(self.size) == self.rank)).astype(int)
+        if sizes.sum() > LARGEST_MESSAGE:  # MPI's offsets have 32 bits too
+            return self._exchange(label, [data] * self.size, sizes)
         buffer = np.empty(sizes.sum(), np.uint8)
         request = self.group.private.Iallgatherv(data, [buffer, sizes, mpi().BYTE])
         self._transfer(label, buffer.size, request)
-        return _unpacked(buffer, sizes)
+        return [pickle.loads(part.data) for part in np.split(buffer, np.cumsum(sizes)[:-1])]
 
     def alltoall(self, label: str, objs: Sequence[Any]) -> list[Any]:
-        parts, comm, byte = list(map(_packed, objs)), self.group.private, mpi().BYTE
+        parts = list(map(_packed, objs))
         outgoing, sizes = np.array(list(map(len, parts))), np.empty(self.size, int)
         self.pool(label)
-        self._transfer(label, 0, comm.Ialltoall(outgoing, sizes))
-        data, buffer = b"".join(parts), np.empty(sizes.sum(), np.uint8)
-        request = comm.Ialltoallv([data, outgoing, byte], [buffer, sizes, byte])
-        self._transfer(label, len(data) + buffer.size, request)
-        return _unpacked(buffer, sizes)
+        self._transfer(label, 0, self.group.private.Ialltoall(outgoing, sizes))
+        return self._exchange(label, parts, sizes)
+
+    def _exchange(self, label: str, parts: list[bytes], sizes: Any) -> list[Any]:
+        """Send a pickle to each rank, and load the one that each sends, of the given size."""
+        comm, buffers = self.group.private, [np.empty(size, np.uint8) for size in sizes]
+        peers = [(self.rank + i) % self.size for i in range(self.size)]  # not all to one at first
+        requests = [_start(comm.Irecv, buffers[peer], peer, _EXCHANGE_TAG) for peer in peers]
+        requests += [_start(comm.Isend, parts[peer], peer, _EXCHANGE_TAG) for peer in peers]
+        self._transfer(label, sum(map(len, parts + buffers)), *requests)
+        return [pickle.loads(buffer.data) for buffer in buffers]
 
     def gather(self, label: str, obj: Any, root: int) -> list[Any] | None:
         objs = self.alltoall(label, [obj if rank == root else None for rank in range(self.size)])

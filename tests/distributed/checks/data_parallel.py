@@ -208,7 +208,7 @@ def check_checkpoints(comm):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("warnings.warn", lambda *args, **kwargs: None)
         assert second.maybe_load(link) == 9
-    assert (link.W.array[0], steps()) == (100 * comm.rank + 9, [8, 9])
+    assert (link.W.array[0], steps()) == (100 * comm.rank + 9, [8, 9, 10, 11][: 4 - last])
 
     if comm.size > 1:
         lost = distributed.create_multi_node_checkpointer(
@@ -218,6 +218,71 @@ def check_checkpoints(comm):
             lost.maybe_load(link)
     second.finalize()
     assert steps() == []
+
+
+def saved_twice(comm, name):
+    """Return a link, saved with the values 1 and 2, and a maker of checkpointers for it."""
+    link = L.Parameter(np.zeros(1))
+
+    def checkpointer():
+        return distributed.create_multi_node_checkpointer(name, comm, path=f"{name}{comm.rank}")
+
+    first = checkpointer()
+    for step in 1, 2:
+        link.W.array[:] = step
+        first.save(link, step)
+    return link, checkpointer
+
+
+def check_a_passing_failure_costs_no_checkpoint(comm):
+    link, checkpointer = saved_twice(comm, "short")
+    read_array = np.lib.format.read_array
+
+    def fail_on_weights(*args, **kwargs):
+        if (array := read_array(*args, **kwargs)).ndim:
+            raise MemoryError
+        return array
+
+    with pytest.MonkeyPatch.context() as patch:
+        if comm.rank == 0:
+            patch.setattr(np.lib.format, "read_array", fail_on_weights)
+        with pytest.raises(distributed.CommunicationError if comm.rank else MemoryError):
+            checkpointer().maybe_load(link)
+    assert checkpointer().maybe_load(link) == 2
+
+
+def check_steps_of_two_runs_do_not_pair_up(comm):
+    link, checkpointer = saved_twice(comm, "mixed")
+    file = Path(f"mixed{comm.rank}/mixed.{comm.rank}.2")
+    of_the_first_run = file.read_bytes()
+    checkpointer().save(link, 2)
+    if comm.rank == 1:  # as if the second run had been killed before this rank wrote
+        file.write_bytes(of_the_first_run)
+    third = checkpointer()
+    assert third.maybe_load(link) == link.W.array[0] == (1 if comm.size > 1 else 2)
+    assert file.exists()
+    third.save(link, 3)
+    assert file.exists() == (comm.size == 1)
+
+
+def check_a_checkpoint_that_one_rank_lacks_is_kept(comm):
+    link = L.Parameter(np.zeros(1))
+    distributed.create_multi_node_checkpointer("only", comm, path="only").save(link, 7)
+    elsewhere = "unmounted" if comm.rank else "only"
+    found = distributed.create_multi_node_checkpointer("only", comm, path=elsewhere).maybe_load(
+        link
+    )
+    assert found == (None if comm.size > 1 else 7)
+    assert os.path.exists(f"only/only.{comm.rank}.7")
+
+
+def check_checkpoints_that_name_no_run_load(comm):
+    os.makedirs("older", exist_ok=True)
+    np.savez(f"older/older.{comm.rank}.npz", W=[4.0], **{"checkpointer/ranks": comm.size})
+    os.rename(f"older/older.{comm.rank}.npz", f"older/older.{comm.rank}.4")
+    link = L.Parameter(np.zeros(1))
+    checkpointer = distributed.create_multi_node_checkpointer("older", comm, path="older")
+    assert checkpointer.maybe_load(link) == link.W.array[0] == 4
 
 
 def check_checkpoints_outlive_a_failure(comm):
