@@ -12,21 +12,17 @@ import numpy as np
 
 from kusari.configuration import get_dtype
 from kusari.dataset.dataset_mixin import DatasetMixin
+from kusari.dataset.pictures import pillow
 from kusari.datasets.containers import ConcatenatedDataset
 from kusari.datasets.image_list import read_list, spelling_of
+from kusari.datasets.image_reader import ImageReader
 from kusari.datasets.reading import SharedFile, damage_report
 from kusari.utils.array import Array
-from kusari.utils.extras import require
 from kusari.utils.files import PathLike
 
 
-def _pillow() -> Any:
-    return require("PIL.Image", "image", "Reading images")
-
-
 def _read_image_as_array(source: Any, dtype: Any) -> Array:
-    with _pillow().open(source) as image:
-        return np.array(image, dtype)
+    return ImageReader("stored").read(source, str(source), dtype)
 
 
 def _postprocess_image(image: Array) -> Array:
@@ -37,11 +33,12 @@ class _Listed(DatasetMixin):
     """Reads the images of a list, whose errors point to the line that named the image."""
 
     _list_file: PathLike | None = None
+    _reader = ImageReader(None)  # for a data set that was pickled without one
     _root: PathLike
     _dtype: Any
 
     def _entries(self, source: Any, labelled: bool) -> Any:
-        _pillow()
+        pillow()
         if not isinstance(source, str | os.PathLike):
             return source
         self._list_file = source
@@ -58,20 +55,26 @@ class _Listed(DatasetMixin):
         path = os.path.join(self._root, found or name)
         if found is None:
             raise FileNotFoundError(f"{self._origin(i)}: there is no image file {path!r}.")
-        with damage_report(f"{path} ({self._origin(i)})", "an image"):
-            return _postprocess_image(_read_image_as_array(path, self._dtype))
+        where = f"{path} ({self._origin(i)})"
+        return _postprocess_image(self._reader.read(path, where, self._dtype))
 
 
 class ImageDataset(_Listed):
-    """Images with their stored channels and values, such as 0 to 255.
+    """Images, by default with their stored channels and values, such as 0 to 255.
 
     Args:
         paths: A list of paths, or a text file with one on each line.
         root: The folder that relative paths start from.
         dtype: Of the images; by default ``config.dtype``.
+        mode: "RGB", "RGBA", "L" (grey) or "LA" gives each picture as a viewer shows it: upright,
+            and from 0 to 255. "stored" gives the file's numbers, as label masks need. So does
+            None, but it warns of a palette, of CMYK and of a turned photo.
     """
 
-    def __init__(self, paths: Any, root: PathLike = ".", dtype: Any = None) -> None:
+    def __init__(
+        self, paths: Any, root: PathLike = ".", dtype: Any = None, *, mode: str | None = None
+    ) -> None:
+        self._reader = ImageReader(mode)
         self._paths = self._entries(paths, labelled=False)
         self._root, self._dtype = root, get_dtype(dtype)
 
@@ -89,8 +92,15 @@ class LabeledImageDataset(_Listed):
     """
 
     def __init__(
-        self, pairs: Any, root: PathLike = ".", dtype: Any = None, label_dtype: Any = np.int32
+        self,
+        pairs: Any,
+        root: PathLike = ".",
+        dtype: Any = None,
+        label_dtype: Any = np.int32,
+        *,
+        mode: str | None = None,
     ) -> None:
+        self._reader = ImageReader(mode)
         self._pairs = self._entries(pairs, labelled=True)
         self._root, self._dtype, self._label_dtype = root, get_dtype(dtype), label_dtype
 
@@ -113,10 +123,15 @@ def _is_content(name: str) -> bool:
 
 
 class ZippedImageDataset(DatasetMixin):
-    """The images in a zip archive, by position or by name."""
+    """The images in a zip archive, by position or by name. See `ImageDataset` for `mode`."""
 
-    def __init__(self, zipfilename: PathLike, dtype: Any = None) -> None:
-        _pillow()
+    _reader = ImageReader(None)  # for a data set that was pickled without one
+
+    def __init__(
+        self, zipfilename: PathLike, dtype: Any = None, *, mode: str | None = None
+    ) -> None:
+        pillow()
+        self._reader = ImageReader(mode)
         self._zipfilename, self._dtype = os.path.abspath(zipfilename), get_dtype(dtype)
         self._archive = SharedFile(functools.partial(zipfile.ZipFile, self._zipfilename))
         with damage_report(zipfilename, "a zip archive"), self._archive as archive:
@@ -131,17 +146,17 @@ class ZippedImageDataset(DatasetMixin):
             name = self._paths[i_or_filename]
         elif not (name := spelling_of(i_or_filename, self._names.__contains__)):
             raise KeyError(f"There is no {i_or_filename!r} in {self._zipfilename}.")
-        with damage_report(f"{name} in {self._zipfilename}", "an image"):
-            with self._archive as archive:
-                data = archive.read(name)
-            return _postprocess_image(_read_image_as_array(io.BytesIO(data), self._dtype))
+        where = f"{name} in {self._zipfilename}"
+        with damage_report(where, "an image"), self._archive as archive:
+            data = archive.read(name)
+        return _postprocess_image(self._reader.read(io.BytesIO(data), where, self._dtype))
 
 
 class MultiZippedImageDataset(ConcatenatedDataset):
     """The images in several zip archives."""
 
-    def __init__(self, zipfilenames: Any, dtype: Any = None) -> None:
-        super().__init__(*[ZippedImageDataset(name, dtype) for name in zipfilenames])
+    def __init__(self, zipfilenames: Any, dtype: Any = None, *, mode: str | None = None) -> None:
+        super().__init__(*[ZippedImageDataset(name, dtype, mode=mode) for name in zipfilenames])
 
 
 class LabeledZippedImageDataset(LabeledImageDataset):
@@ -153,9 +168,11 @@ class LabeledZippedImageDataset(LabeledImageDataset):
         labelfilename: PathLike,
         dtype: Any = None,
         label_dtype: Any = np.int32,
+        *,
+        mode: str | None = None,
     ) -> None:
         super().__init__(labelfilename, ".", dtype, label_dtype)
-        self._images = ZippedImageDataset(zipfilename, dtype)
+        self._images = ZippedImageDataset(zipfilename, dtype, mode=mode)
 
     def _read(self, i: int, name: PathLike) -> Array:
         try:

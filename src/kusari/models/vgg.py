@@ -20,7 +20,7 @@ _WIDTHS = 64, 128, 256, 512, 512
 
 
 def prepare(image: Any, size: Sequence[int] | None = (224, 224)) -> Array:
-    """Turn a Pillow image, or an RGB or grey array from 0 to 255, into one input of VGG.
+    """Turn a Pillow image, or a grey, RGB or RGBA array from 0 to 255, into one input of VGG.
 
     Args:
         size: The width and height to resize to; None keeps them.
