@@ -35,6 +35,7 @@ def _squared_norm(x: Array) -> Array:
 class _ForEachParam:
     call_for_each_param = True
     timing = "pre"
+    _spares_fixed = True  # or their decay and noise would count towards a clipped norm
 
     def _change(self, grad: Array, w: Array, rule: Any) -> None:
         raise NotImplementedError

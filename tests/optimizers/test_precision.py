@@ -1,9 +1,13 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
 import kusari
 import kusari.functions as F
 from kusari import optimizer_hooks, optimizers
+from tests.interrupts import in_another_thread, interrupted_everywhere
 from tests.optimizers.test_methods import holding, step
 from tests.optimizers.trajectories import HOOKS
 
@@ -109,3 +113,35 @@ def test_a_hook_that_raises_leaves_the_parameter_float16():
     with pytest.raises(ZeroDivisionError):
         step(optimizer, [1])
     assert optimizer.target.w.dtype == optimizer.target.w.grad.dtype == np.float16
+
+
+def test_only_the_update_sees_float32():
+    model = holding([1], np.float16)
+    optimizer, seen = optimizers.SGD(0.5).setup(model), []
+
+    def dtypes():
+        copies = pickle.loads(pickle.dumps(model.w)), copy.copy(model.w)
+        assert all(type(w) is kusari.Parameter and w.grad.dtype == np.float16 for w in copies)
+        return model.w.dtype, model.w.grad.dtype, model.w.node.dtype
+
+    def hook(_):
+        model.w.array = model.w.array * 4
+        model.w.grad = model.w.grad * 2
+        seen.extend([dtypes()[:2], in_another_thread(dtypes)])
+
+    optimizer.add_hook(hook)
+    step(optimizer, [1])
+    assert seen == [(np.float32,) * 2, (np.float16,) * 3]
+    assert model.w.array == 3 and type(model.w) is kusari.Parameter
+
+
+def test_an_interrupt_anywhere_leaves_the_parameters_float16():
+    model = holding([1], np.float16)
+    optimizer = optimizers.SGD(0.25).setup(model)
+    files = "precision.py", "stand_ins.py", "update_rule.py"
+    for _ in interrupted_everywhere(lambda: pull(optimizer, [1]), *files):
+        assert model.w.dtype == getattr(model.w.grad, "dtype", np.float16) == np.float16
+        assert type(pickle.loads(pickle.dumps(model.w))) is kusari.Parameter
+        model.w.array[...] = 1
+        pull(optimizer, [1])
+        assert model.w.array == 0.75 and type(model.w) is kusari.Parameter

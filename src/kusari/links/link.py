@@ -235,21 +235,24 @@ class Link(DeviceResident):
         for child, source in self._paired_children(link):
             child.addgrads(source)
 
-    def _update_rules(self) -> list[Any]:
-        return [param.update_rule for param in self.params() if param.update_rule is not None]
+    def _switch_updates(self, enabled: bool) -> None:
+        for param in self.params():
+            if (rule := param.update_rule) is None:
+                vars(param)["_starts_enabled"] = enabled  # for the rule that it will get
+            else:
+                rule.enabled, rule._has_sat_out, rule._ends_a_freeze = enabled, False, False
 
     def enable_update(self) -> None:
-        for rule in self._update_rules():
-            rule.enabled = True
+        """Undo `disable_update`."""
+        self._switch_updates(True)
 
     def disable_update(self) -> None:
-        """Freeze the parameters. Call it after the optimizer's `setup`, which makes the rules."""
-        for rule in self._update_rules():
-            rule.enabled = False
+        """Have optimizers leave the parameters alone. It works before their `setup` too."""
+        self._switch_updates(False)
 
     @property
     def update_enabled(self) -> bool:
-        return any(rule.enabled for rule in self._update_rules())
+        return any(getattr(param.update_rule, "enabled", False) for param in self.params())
 
     # Copies
 

@@ -45,6 +45,19 @@ def warn_of_tied_parameters(model: Link) -> None:
         )
 
 
+def warn_of_ended_freeze(model: Link) -> None:
+    thawed = [
+        path
+        for path, param in model.namedparams()
+        if getattr(param.update_rule, "_ends_a_freeze", False) and param.update_rule.enabled
+    ]
+    if thawed:
+        warn(
+            f"{_listed(thawed)} did not train before this optimizer's setup, and now will. To keep "
+            "them frozen, call disable_update() again; to confirm, call enable_update()."
+        )
+
+
 def _unregistered(link: Link) -> Iterator[tuple[str, Link | Parameter]]:
     """Yield the links and parameters that `link` holds, directly or in a list or dict."""
     registered = link._params | {name for name, _ in link._named_children()} | {"_children"}

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from kusari.autograd import Parameter, Variable
 from kusari.autograd.variable import NEVER_CLEARED
 from kusari.links.link import Link
 from kusari.optimizers import mistakes
+from kusari.optimizers.binding import RuleBook
 from kusari.optimizers.hooks import HookTable
 from kusari.optimizers.hyperparameter import Hyperparameter
-from kusari.optimizers.precision import TrueGradients, first_not_finite
-from kusari.optimizers.update_rule import UpdateRule
+from kusari.optimizers.precision import first_not_finite, with_true_gradients
+from kusari.optimizers.update_rule import UpdateRule, lacks_gradient
 from kusari.serializers.base import Deserializer
 
 
@@ -36,6 +38,7 @@ class Optimizer:
     _has_overflowed = False
     _gradients_are_finite = True
     _initial_settings: dict[str, Any] | None = None  # see kusari.optimizers.resuming
+    _fixed: frozenset[int] = frozenset()  # ids of the parameters that the step leaves out
 
     def setup(self, link: Link) -> Self:
         """Start afresh on the parameters of `link`, and return self."""
@@ -90,8 +93,10 @@ class Optimizer:
 
     def call_hook(self, hook: Any) -> None:
         if getattr(hook, "call_for_each_param", False):
+            spared = self._fixed if getattr(hook, "_spares_fixed", False) else ()
             for param in self.target.params():
-                hook(param.update_rule, param)
+                if not spared or id(param) not in spared:
+                    hook(param.update_rule, param)
         else:
             hook(self)
 
@@ -145,13 +150,27 @@ class Optimizer:
         self._check_set_up()
         self.t = serializer("t", self.t)
         self.epoch = serializer("epoch", self.epoch)
+        is_loading = isinstance(serializer, Deserializer)
+        for path, param, rule in self._named_rules():
+            part = serializer[path]
+            # A lazy layer may have got its shape since the last update, in an evaluation.
+            if is_loading or (rule.state is None and rule.t > 0 and rule.enabled):
+                rule._expect_state_for(param)
+            # Chainer and version 1 stored the rules of whichever optimizer was set up last.
+            is_anothers = is_loading and rule is not param.update_rule
+            if is_anothers and not all(key in part for key in rule.state or ()):
+                rule.t, rule._state = 0, None
+            else:
+                rule.serialize(part)
+
+    def _named_rules(self) -> Iterator[tuple[str, Parameter, Any]]:
+        """Yield the path, the parameter and this optimizer's rule for it, where there is one."""
         for path, param in self.target.namedparams():
-            if (rule := param.update_rule) is not None:
-                # A lazy layer may have got its shape since the last update, in an evaluation.
-                is_behind = rule.state is None and rule.t > 0 and rule.enabled
-                if is_behind or isinstance(serializer, Deserializer):
-                    rule._expect_state_for(param)
-                rule.serialize(serializer[path])
+            if (rule := self._rule_of(param)) is not None:
+                yield path, param, rule
+
+    def _rule_of(self, param: Parameter) -> Any:
+        return param.update_rule
 
 
 class GradientMethod(Optimizer):
@@ -173,11 +192,32 @@ class GradientMethod(Optimizer):
     def setup(self, link: Link) -> Self:
         super().setup(link)
         self._model_was_checked = self._warned_never_cleared = False
-        for param in link.params():
-            param.update_rule = self.create_update_rule()
-            if self._use_fp32_update:
-                param.update_rule.use_fp32_update()
+        self._book.forget()
+        for param in {id(param): param for param in link.params()}.values():
+            self._book.start(param, self._new_rule())
         return self
+
+    @functools.cached_property
+    def _book(self) -> RuleBook:
+        return RuleBook()
+
+    def _new_rule(self) -> UpdateRule:
+        rule = self.create_update_rule()
+        if self._use_fp32_update:
+            rule.use_fp32_update()
+        return rule
+
+    def _rule_of(self, param: Parameter) -> Any:
+        return self._book.rule_of(param)
+
+    def serialize(self, serializer: Any) -> None:
+        self._check_set_up()
+        for path, param in (
+            self.target.namedparams() if isinstance(serializer, Deserializer) else ()
+        ):
+            if not self._book.knows(param) and "t" in serializer[path]:  # added after setup
+                self._book.admit(param, self._new_rule)
+        super().serialize(serializer)
 
     def use_cleargrads(self, use: bool = True) -> None:
         """Choose between `cleargrads` and `zerograds` for ``update(lossfun)``."""
@@ -186,7 +226,7 @@ class GradientMethod(Optimizer):
     def use_fp32_update(self, flag: bool = True) -> None:
         """Keep float32 copies of float16 parameters, so that small steps add up."""
         self._use_fp32_update = flag
-        for rule in () if self.target is None else self.target._update_rules():
+        for _, _, rule in () if self.target is None else self._named_rules():
             rule.use_fp32_update(flag)
 
     def reallocate_cleared_grads(self) -> None:
@@ -222,31 +262,57 @@ class GradientMethod(Optimizer):
             del loss  # free the graph before the rules allocate
 
         params = list(self.target.params())
-        self._warn_of_mistakes(params)
+        fixed = self._survey(params)
         self._fill_gaps(params)
         self.check_nan_in_grads()
-        with TrueGradients(params):
-            if is_safe := self.is_safe_to_update():
-                self.call_hooks("pre")
-            self.t += 1
-            for param in params if is_safe else ():
-                param.update()
+        with_true_gradients(params, self._step, params, fixed)
         self._fill_gaps(params)
         self.call_hooks("post")
         self.update_loss_scale()
 
-    def _warn_of_mistakes(self, params: list[Parameter]) -> None:
+    def _step(self, params: list[Parameter], fixed: list[Parameter]) -> None:
+        self._fixed = frozenset(map(id, fixed))
+        if is_safe := self.is_safe_to_update():
+            self.call_hooks("pre")
+        self.t += 1
+        if fixed:
+            params = [param for param in params if id(param) not in self._fixed]
+            for param in fixed if self._hook_table else ():
+                param._zero_grad()  # what users' hooks added would pass for a gradient next time
+        for param in params if is_safe else ():
+            param.update()
+
+    def _survey(self, params: list[Parameter]) -> list[Parameter]:
+        """Put this optimizer's rules in force and warn of mistakes. Return what must not move."""
+        book, fixed, never_cleared = self._book, [], []
+        mark = book.mark
+        for param in params:
+            if getattr(param, "_rule_mark", None) is not mark:
+                if book.knows(param):
+                    book.resume(param)
+                elif not lacks_gradient(param):  # an unused one, such as a teacher, must not decay
+                    book.admit(param, self._new_rule)
+            if not param._node.requires_grad and lacks_gradient(param):
+                fixed.append(param)
+                if param._grad is NEVER_CLEARED:
+                    param._grad = None
+            elif param._grad is NEVER_CLEARED:
+                never_cleared.append(param)
         # Not done in setup: by now, every other optimizer of the program has its parameters too.
         if not self._model_was_checked:
             self._model_was_checked = True
             mistakes.warn_of_tied_parameters(self.target)
             mistakes.warn_of_unregistered_links(self.target)
-        for param in params:
-            if param._grad is NEVER_CLEARED and param.array is not None:
-                if not getattr(param.update_rule, "enabled", False):
-                    continue
-                param.update_rule._warned_never_cleared = True
-                if not self._warned_never_cleared:
-                    self._warned_never_cleared = True
-                    path = next(path for path, p in self.target.namedparams() if p is param)
-                    mistakes.warn_never_cleared(path)
+            mistakes.warn_of_ended_freeze(self.target)
+        for param in never_cleared:
+            self._warn_never_cleared(param)
+        return fixed
+
+    def _warn_never_cleared(self, param: Parameter) -> None:
+        if param.array is None or not getattr(param.update_rule, "enabled", False):
+            return
+        param.update_rule._warned_never_cleared = True
+        if not self._warned_never_cleared:
+            self._warned_never_cleared = True
+            path = next(path for path, p in self.target.namedparams() if p is param)
+            mistakes.warn_never_cleared(path)

@@ -19,9 +19,8 @@ _UNSET = None
 
 
 def _rules(optimizer: Optimizer) -> Iterator[tuple[str, Any]]:
-    for path, param in optimizer.target.namedparams():
-        if param.update_rule is not None:
-            yield f"rules{path}/", param.update_rule
+    for path, _, rule in optimizer._named_rules():
+        yield f"rules{path}/", rule
 
 
 def _hooks(optimizer: Optimizer) -> Iterator[tuple[str, Any]]:
@@ -57,7 +56,8 @@ def note_initial_settings(optimizer: Any) -> None:
 
 def initial_setting(optimizer: Any, name: str) -> Any:
     """Return the value that the script gave a hyperparameter, or None if that is unknown."""
-    return (getattr(optimizer, "_initial_settings", None) or {}).get(f"hyperparam/{name}")
+    settings = getattr(optimizer, "_initial_settings", None)
+    return settings.get(f"hyperparam/{name}") if isinstance(settings, dict) else None
 
 
 def _changes(optimizer: Any) -> dict[str, tuple[Any, Any]]:
@@ -85,7 +85,7 @@ def _apply(optimizer: Any, changes: dict[str, Any]) -> None:
 
 def serialize_run(optimizer: Any, serializer: Any) -> None:
     """Save or load the extra state. Objects that only imitate an optimizer have none."""
-    if not hasattr(optimizer, "_initial_settings"):
+    if not isinstance(getattr(optimizer, "_initial_settings", False), dict | None):
         return
     hooks = {prefix: hook for prefix, hook in _hooks(optimizer) if hasattr(hook, "serialize")}
     masters = [prefix for prefix, rule in _rules(optimizer) if rule._master is not None]

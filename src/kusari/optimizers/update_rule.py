@@ -7,15 +7,21 @@ from typing import Any
 import numpy as np
 
 from kusari.autograd import Parameter
+from kusari.autograd.variable import NEVER_CLEARED
 from kusari.backend import Device, copyto, is_array
 from kusari.backend.devices import CPU
 from kusari.device_resident import unsupported_backend
 from kusari.optimizers import mistakes
 from kusari.optimizers.hooks import HookTable
 from kusari.optimizers.hyperparameter import Hyperparameter
-from kusari.optimizers.precision import HALF, TrueGradients
+from kusari.optimizers.precision import HALF, with_true_gradients
 from kusari.serializers.base import Deserializer
 from kusari.utils.array import Array
+
+
+def lacks_gradient(param: Parameter) -> bool:
+    """Tell whether nothing has reached `param`, by a backward pass or by hand."""
+    return param.grad_was_never_cleared or param.grad is None or not param.grad.any()
 
 
 class UpdateRule:
@@ -47,6 +53,8 @@ class UpdateRule:
     _use_fp32_update = False
     _master: Array = None
     _warned_never_cleared = False
+    _has_sat_out = False  # an update has passed since the rule was disabled
+    _ends_a_freeze = False  # it replaced a rule that had sat out
 
     def __init__(self, parent_hyperparam: Hyperparameter | None = None) -> None:
         self.hyperparam = Hyperparameter(parent_hyperparam)
@@ -85,19 +93,21 @@ class UpdateRule:
     def update(self, param: Parameter) -> None:
         """Change `param` by its gradient."""
         if not self.enabled:
+            self._has_sat_out = True
+            return
+        if not param._node.requires_grad and lacks_gradient(param):
             return
         self.t += 1
         array = param._data[0]
         if array is None:
             return
-        if param.grad_was_never_cleared and not self._warned_never_cleared:
+        if param._grad is NEVER_CLEARED and not self._warned_never_cleared:
             self._warned_never_cleared = True
             mistakes.warn_never_cleared(param.name or "a parameter")
         if param._loss_scale is None and array.dtype != HALF:
             self._step(param)
         else:
-            with TrueGradients([param]):
-                self._step(param)
+            with_true_gradients([param], self._step, param)
 
     def _step(self, param: Parameter) -> None:
         on_host = type(param._data[0]) is np.ndarray
