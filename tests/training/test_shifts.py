@@ -1,8 +1,12 @@
+import warnings
+from unittest import mock
+
 import pytest
 
 import kusari
 from kusari.serializers import NpzDeserializer, load_npz
 from kusari.training import extensions as E
+from kusari.training.triggers import ManualScheduleTrigger
 from tests.training.toy import counter, entries, optimizer_of, record
 
 CASES = [
@@ -23,6 +27,20 @@ CASES = [
         lambda: [E.StepShift("lr", 0.5, 3), E.WarmupShift("lr", 0.2, 2, 1)],
         [0.2, 0.6, 1, 0.5, 0.5, 0.5, 0.25, 0.25],
     ),
+    (
+        lambda: [E.WarmupShift("lr", 0.2, 2, 1), E.StepShift("lr", 0.5, 3)],
+        [0.2, 0.6, 1, 0.5, 0.5, 0.5, 0.25, 0.25],
+    ),
+    (
+        lambda: [E.StepShift("lr", 0.5, 5), E.WarmupShift("lr", None, 3, 4)],
+        [1, 2, 3, 4, 4, 2, 2, 2],
+    ),
+    (
+        lambda: [E.WarmupShift("lr", 0.25, 3, None), E.StepShift("lr", 0.5, 5)],
+        [0.25, 0.5, 0.75, 1, 1, 0.5, 0.5, 0.5],
+    ),
+    (lambda: [E.WarmupShift("lr", None, 4, 3)], [1, 1.5, 2, 2.5, 3, 3, 3, 3]),
+    (lambda: [E.WarmupShift("lr", 0.2, 0, 3)], [0.2] * 8),
 ]
 
 
@@ -39,6 +57,7 @@ def rates(out, shifts, resume=None, lr=1.0, stop=8, **options):
     return seen
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("make, expected", CASES)
 def test_schedule_also_when_resumed(tmp_path, make, expected):
     whole = rates(tmp_path, make())
@@ -74,3 +93,38 @@ def test_resuming_from_chainers_entries(tmp_path):
 def test_an_attribute_that_the_optimizer_lacks(tmp_path):
     with pytest.raises(AttributeError, match="'alpha', which SGD"):
         rates(tmp_path, [E.LinearShift("alpha", (1, 0), (0, 5))])
+
+
+@pytest.mark.parametrize(
+    "first, second, points, warns",
+    [
+        (E.ExponentialShift("lr", 0.1), E.ExponentialShift("lr", 0.1), ([2], [4]), 1),
+        (E.LinearShift("lr", (0, 1), (0, 2)), E.StepShift("lr", 2, 1, 1), (range(9),) * 2, 1),
+        (E.ExponentialShift("lr", 0.1), E.ExponentialShift("lr", 2, 1), ([1, 2], [4, 5]), 0),
+    ],
+)
+def test_schedules_that_undo_each_other_get_one_warning(tmp_path, first, second, points, warns):
+    trainer = counter(tmp_path)
+    for shift, when in zip((first, second), points, strict=True):
+        trainer.extend(shift, trigger=ManualScheduleTrigger(when, "iteration"))
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        trainer.run()
+    assert ["overwrites the lr" in str(warning.message) for warning in caught] == [True] * warns
+
+
+def test_resuming_with_a_mock_optimizer():
+    def start():
+        optimizer, trainer = mock.MagicMock(x=4.0), kusari.testing.get_trainer_with_mock_updater()
+        trainer.updater.get_optimizer.return_value = optimizer
+        return optimizer, trainer, E.ExponentialShift("x", 0.5)
+
+    _, trainer, shift = start()
+    shift.initialize(trainer)
+    shift(trainer)
+    optimizer, trainer, resumed = start()
+    NpzDeserializer(entries(shift)).load(resumed)
+    resumed.initialize(trainer)
+    assert optimizer.x == 2
+    resumed(trainer)
+    assert optimizer.x == 1

@@ -20,6 +20,7 @@ from kusari.training.extension import Extension, refuse_unknown
 from kusari.training.signals import HeldSignals
 from kusari.training.storing import is_loading, lacks, serialize_json, serialize_part
 from kusari.training.triggers import get_trigger
+from kusari.training.verdicts import fires, has_ended
 
 
 @dataclass
@@ -50,6 +51,8 @@ class Trainer:
     _reached_end = False  # the stop trigger has fired, so finalizers follow no failure
     _remaining: deque[str] | None = None  # extensions yet to have their turn in this iteration
     _checkpoint: Checkpoint | None = None  # loaded, and applied when the loop starts
+    _verdicts: dict[Any, Any] | None = None  # see kusari.training.verdicts
+    _was_loaded = False
 
     def __init__(
         self,
@@ -157,7 +160,7 @@ class Trainer:
                 self._handle(error, entries, show_loop_exception_msg)
                 raise
             finally:
-                self._remaining = None
+                self._remaining = self._verdicts = None
         self._final_elapsed_time, self._done = self.elapsed_time, True
 
     def _loop(self, entries: dict[str, _ExtensionEntry], signals: HeldSignals) -> None:
@@ -169,15 +172,18 @@ class Trainer:
             if checkpoint.remaining is not None:
                 names = [name for name in entries if name in checkpoint.remaining]
                 self.observation = checkpoint.restored_observation()
+        self._verdicts = {}
         with self.reporter.scope(self.observation):
             self._run_extensions(entries, names, always=self.is_before_training)
+        was_over = self._was_loaded and has_ended(self.stop_trigger, self)
         while signals.received is None:
-            if self.stop_trigger(self):
+            if fires(self.stop_trigger, self) or was_over:
                 self._reached_end = True
                 return
-            self.observation = {}
+            self.observation, self._verdicts = {}, None
             with self.reporter.scope(self.observation):
                 self.updater.update()
+                self._verdicts = {}
                 self._run_extensions(entries, entries)
         for on_signal in _methods(entries, "on_signal"):
             on_signal(self)
@@ -188,7 +194,7 @@ class Trainer:
         remaining = self._remaining = deque(names)
         while remaining:
             entry = entries[remaining.popleft()]
-            if always or entry.trigger(self):
+            if always or fires(entry.trigger, self):
                 entry.extension(self)
 
     def _handle(self, error: Exception, entries: dict[str, _ExtensionEntry], show: bool) -> None:
@@ -212,8 +218,9 @@ class Trainer:
         elapsed = serializer("_snapshot_elapsed_time", float(elapsed))
         if is_loading(serializer):
             if self._remaining is not None:
+                self._verdicts = {}
                 return  # an extension is going back to try again, not to repeat what followed
-            self._snapshot_elapsed_time = elapsed
+            self._snapshot_elapsed_time, self._was_loaded = elapsed, True
         self._serialize_run(serializer["resume"])
 
     def _serialize_run(self, serializer: Any) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from kusari.reporter import DictSummary
 from kusari.training.storing import lacks, serialize_number, serialize_part
+from kusari.training.verdicts import Trigger, fires, has_ended
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -25,6 +26,9 @@ __all__ = [
     "TimeTrigger",
     "get_trigger",
 ]
+
+# In binary, 0.3 is just short of 3 * 0.1. This covers rounding, and is far less than one example.
+_ROUNDING = 1 + 1e-14
 
 
 def _never(trainer: Trainer) -> bool:
@@ -44,7 +48,7 @@ def get_trigger(trigger: Any) -> Any:
     return IntervalTrigger(*trigger)
 
 
-class _ProgressTrigger:
+class _ProgressTrigger(Trigger):
     """Looks at the stretch of training since its last call."""
 
     def __init__(self, unit: str) -> None:
@@ -67,9 +71,10 @@ class _ProgressTrigger:
                 before = max(now - 1, 0)
         self._previous_iteration = updater.iteration
         self._previous_epoch_detail = getattr(updater, "epoch_detail", None) or 0.0
-        return before, now
+        return before * _ROUNDING, now * _ROUNDING
 
     def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
         if lacks(serializer, "previous_iteration"):  # the resuming script added this trigger
             self._previous_iteration, self._previous_epoch_detail = -1, -1.0
             return
@@ -87,13 +92,30 @@ class IntervalTrigger(_ProgressTrigger):
         self.period = period
         self.count: float = 0
 
-    def __call__(self, trainer: Trainer) -> bool:
+    def _decide(self, trainer: Trainer) -> bool:
         if self.period == 0:
             raise ValueError(f"{self} has no period. For a trigger that never fires, use None.")
         before, now = self._advance(trainer)
         if self.unit == "epoch":
             self.count = now // self.period
         return bool(before // self.period != now // self.period)
+
+    def _terms(self) -> str:
+        return f"{self.period} {self.unit}"
+
+    def _has_ended(self, trainer: Trainer) -> bool:
+        updater = trainer.updater
+        now = updater.epoch_detail if self.unit == "epoch" else updater.iteration
+        if not 0 < self.period <= now * _ROUNDING:
+            return False
+        before = getattr(updater, "previous_epoch_detail", 0) if self.unit == "epoch" else now - 1
+        if (before or 0) * _ROUNDING >= self.period:
+            warnings.warn(
+                f"The loaded run is at {self.unit} {now:g}, past its end at {self.period}, so it "
+                "does not train. The stop trigger counts from the very start: raise it to go on.",
+                stacklevel=5,
+            )
+        return True
 
     def get_training_length(self) -> tuple[float, str]:
         return self.period, self.unit
@@ -110,17 +132,25 @@ class ManualScheduleTrigger(_ProgressTrigger):
         self.points = list(points) if hasattr(points, "__iter__") else [points]
         self.finished = False
 
-    def __call__(self, trainer: Trainer) -> bool:
+    def _decide(self, trainer: Trainer) -> bool:
         before, now = self._advance(trainer)
         self.finished = all(point <= now for point in self.points)
         return any(before < point <= now for point in self.points)
+
+    def _terms(self) -> str:
+        return f"{len(self.points)} to {max(self.points, default=0)} {self.unit}"
+
+    def _has_ended(self, trainer: Trainer) -> bool:
+        updater = trainer.updater
+        now = updater.epoch_detail if self.unit == "epoch" else updater.iteration
+        return bool(max(self.points, default=math.inf) <= now * _ROUNDING)
 
     def serialize(self, serializer: Any) -> None:
         super().serialize(serializer)
         self.finished = serializer.optional("finished", self.finished)
 
 
-class OnceTrigger:
+class OnceTrigger(Trigger):
     """Fires at its first call; with `call_on_resume`, at the first of each resumed run too."""
 
     def __init__(self, call_on_resume: bool = False) -> None:
@@ -130,32 +160,37 @@ class OnceTrigger:
     def finished(self) -> bool:
         return not (self._flag_first or self._flag_resumed)
 
-    def __call__(self, trainer: Trainer) -> bool:
+    def _decide(self, trainer: Trainer) -> bool:
         fires = not self.finished
         self._flag_first = self._flag_resumed = False
         return fires
 
     def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
         self._flag_first = serializer.optional("_flag_first", self._flag_first)
 
 
-class TimeTrigger:
+class TimeTrigger(Trigger):
     """Fires once for every `period` seconds of training."""
 
     def __init__(self, period: float) -> None:
         self._period = self._next_time = period
 
-    def __call__(self, trainer: Trainer) -> bool:
+    def _decide(self, trainer: Trainer) -> bool:
         if trainer.elapsed_time <= self._next_time:
             return False
         self._next_time += self._period
         return True
 
+    def _terms(self) -> str:
+        return str(self._period)
+
     def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
         self._next_time = serializer("next_time", float(self._next_time))
 
 
-class _ValueTrigger:
+class _ValueTrigger(Trigger):
     """Looks at the mean of one reported value over each interval."""
 
     def __init__(self, trigger: Any) -> None:
@@ -176,6 +211,7 @@ class _ValueTrigger:
         return float(means[key])
 
     def serialize(self, serializer: Any) -> None:
+        super().serialize(serializer)
         serialize_part(serializer, "interval_trigger", self._interval_trigger)
         self._summary.serialize(serializer["summary"])
 
@@ -193,9 +229,9 @@ class BestValueTrigger(_ValueTrigger):
         self._key, self._compare = key, compare
         self._best_value: float | None = None
 
-    def __call__(self, trainer: Trainer) -> bool:
+    def _decide(self, trainer: Trainer) -> bool:
         self._collect(trainer, self._key)
-        if not self._interval_trigger(trainer):
+        if not fires(self._interval_trigger, trainer):
             return False
         mean, best = self._take_mean(trainer, self._key), self._best_value
         if math.isnan(mean) or not (best is None or math.isnan(best) or self._compare(best, mean)):
@@ -261,11 +297,13 @@ class EarlyStoppingTrigger(_ValueTrigger):
         self.best = -math.inf if mode == "max" else math.inf
         self.count = 0
 
-    def __call__(self, trainer: Trainer) -> bool:
+    def _decide(self, trainer: Trainer) -> bool:
         self._collect(trainer, self.monitor)
-        if self._max_trigger(trainer):
+        if fires(self._max_trigger, trainer):
             return True
-        if not self._interval_trigger(trainer):
+        if not fires(self._interval_trigger, trainer):
+            return False
+        if self._answer_was_loaded and not trainer.observation:  # saved after its run had ended
             return False
         if self.monitor not in trainer.observation:
             warnings.warn(
@@ -282,6 +320,12 @@ class EarlyStoppingTrigger(_ValueTrigger):
         if self.count >= self.patience and self.verbose:
             print(f"Epoch {trainer.updater.epoch}: early stopping")
         return self.count >= self.patience
+
+    def _terms(self) -> str:
+        return f"{self.patience} {getattr(self._max_trigger, '_terms', str)()}"
+
+    def _has_ended(self, trainer: Trainer) -> bool:
+        return self.count >= max(self.patience, 1) or has_ended(self._max_trigger, trainer)
 
     def get_training_length(self) -> tuple[float, str]:
         length: tuple[float, str] = self._max_trigger.get_training_length()

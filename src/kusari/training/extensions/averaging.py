@@ -9,6 +9,7 @@ from kusari.reporter import DictSummary
 from kusari.training.extension import Extension
 from kusari.training.storing import serialize_part
 from kusari.training.triggers import get_trigger
+from kusari.training.verdicts import fires
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -30,7 +31,7 @@ class AveragingExtension(Extension):
         if self._keys is not None:
             values = {key: values[key] for key in self._keys if key in values}
         self._summary.add(values)
-        if not (trainer.is_before_training or self._trigger(trainer)):
+        if not (trainer.is_before_training or fires(self._trigger, trainer)):
             return None
         means = {key: float(mean) for key, mean in self._summary.compute_mean().items()}
         self._init_summary()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import os
 import sys
@@ -11,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 from kusari.training.extension import Extension
 from kusari.training.extensions.averaging import AveragingExtension, progress_of
 from kusari.training.extensions.console import erase_below
-from kusari.training.extensions.output import write_text
-from kusari.training.storing import serialize_json, serialize_part, to_json
+from kusari.training.extensions.json_list import JsonListFile
+from kusari.training.storing import serialize_json, serialize_part
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -57,7 +58,14 @@ class LogReport(AveragingExtension):
         self._log.append(entry)
         if self._log_name is not None:
             filename = os.fspath(self._log_name).format(**entry)
-            write_text(trainer.out, filename, to_json(self._log, indent=4))
+            self._file.write(os.path.join(trainer.out, filename), self._log)
+
+    @functools.cached_property
+    def _file(self) -> JsonListFile:
+        return JsonListFile()
+
+    def finalize(self) -> None:
+        self._file.close(self._log)
 
     def serialize(self, serializer: Any) -> None:
         super().serialize(serializer)
@@ -105,6 +113,10 @@ class PrintReport(Extension):
             self._out.write(text)
             if hasattr(self._out, "flush"):
                 self._out.flush()
+
+    def finalize(self) -> None:
+        if isinstance(self._log_report, LogReport):
+            self._log_report.finalize()
 
     def serialize(self, serializer: Any) -> None:
         serialize_part(serializer, "_log_report", self._log_report)

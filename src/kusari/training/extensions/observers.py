@@ -14,6 +14,7 @@ from kusari.training.extension import PRIORITY_EDITOR, PRIORITY_WRITER, Extensio
 from kusari.training.extensions.averaging import AveragingExtension
 from kusari.training.storing import serialize_part
 from kusari.training.triggers import get_trigger
+from kusari.training.verdicts import fires
 from kusari.utils.array import Array
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class MicroAverage(Extension):
             return
         self._numerator += float(as_array(seen[self._numerator_key]))
         self._denominator += float(as_array(seen[self._denominator_key]))
-        if self._trigger(trainer):
+        if fires(self._trigger, trainer):
             ratio = self._numerator / self._denominator if self._denominator else float("nan")
             self._numerator = self._denominator = 0.0
             reporter.report({self._result_key: ratio})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,10 +18,14 @@ from kusari.training.extensions.observers import SIGMA_PERCENTILES, flattened
 from kusari.training.extensions.output import output_file
 from kusari.training.storing import lacks, serialize_json, serialize_part
 from kusari.training.triggers import get_trigger
+from kusari.training.verdicts import fires
 from kusari.utils.extras import MissingExtraError, require
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
+
+_MANY_POINTS = 1000
+_REST = 10  # after drawing that many, rest for this many times as long as it took
 
 
 def _figure_class() -> Any:
@@ -64,6 +69,8 @@ class PlotReport(AveragingExtension):
     """
 
     available = staticmethod(_available)
+    _rests_until = 0.0
+    _undrawn: tuple[Any, str] | None = None  # the newest summary, and the folder
 
     def __init__(
         self,
@@ -99,7 +106,23 @@ class PlotReport(AveragingExtension):
             if key in means:
                 self._data[key].append((means[self._x_key], means[key]))
         if self._can_draw and any(self._data.values()):
-            _save(self._draw(summary), trainer.out, self._file_name)
+            self._undrawn = summary, trainer.out
+            if time.perf_counter() >= self._rests_until:
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        if self._undrawn is None:
+            return
+        (summary, folder), self._undrawn = self._undrawn, None
+        start = time.perf_counter()
+        _save(self._draw(summary), folder, self._file_name)
+        # Each picture costs more than the last, which would come to outweigh the training.
+        if max(map(len, self._data.values())) > _MANY_POINTS:
+            now = time.perf_counter()
+            self._rests_until = now + _REST * (now - start)
+
+    def finalize(self) -> None:
+        self._catch_up()
 
     def _draw(self, summary: Any) -> Any:
         figure = _figure_class()()
@@ -190,7 +213,7 @@ class VariableStatisticsPlot(Extension):
             if len(self._samples) > self._max_sample_size:
                 self._samples, self._stride = self._samples[::2], self._stride * 2
         self._calls += 1
-        if self._trigger(trainer) and self._can_draw:
+        if fires(self._trigger, trainer) and self._can_draw:
             self.save_plot_using_module(os.path.join(trainer.out, self._filename), None)
 
     def save_plot_using_module(self, file_path: str, plt: Any) -> None:

@@ -3,13 +3,19 @@
 Each counts its own calls as `t`, so its trigger sets the unit. `attr` names the attribute, and
 `optimizer` is the updater's "main" by default. `init` is by default the optimizer's value at the
 start, and the value goes no further than `target`.
+
+A `WarmupShift` goes first: other schedules for the attribute wait for its end, and start from its
+`init`. Any two others that undo each other's work get a warning.
 """
 
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from kusari.optimizers import resuming
 from kusari.training.extension import Extension
@@ -36,6 +42,9 @@ class _Shift(Extension):
     """Sets the attribute to `_value()` at each call."""
 
     _grows = False  # whether the value moves away from zero, and so on which side `target` lies
+    _rivals: Sequence[_Shift] = ()  # the Trainer's other schedules for this attribute
+    _warmups: Sequence[WarmupShift] = ()  # those of them that this one waits for
+    _has_warned = False
 
     def __init__(self, attr: str, init: Any, target: Any, optimizer: Any) -> None:
         self._attr, self._init, self._target, self._optimizer = attr, init, target, optimizer
@@ -74,9 +83,52 @@ class _Shift(Extension):
                 f"{type(self).__name__} shifts {self._attr!r}, which "
                 f"{type(self._found).__name__} does not have."
             )
+        self._find_rivals(trainer)
         if self._takes_init:
             self._init = getattr(self._found, self._attr)
+            for warmup in self._warmups:
+                if warmup._init is not None:
+                    self._init, self._takes_init = warmup._init, warmup._takes_init
         self._start()
+
+    def _find_rivals(self, trainer: Trainer) -> None:
+        entries = getattr(trainer, "_extensions", None)
+        self._rivals = [
+            other
+            for entry in (entries.values() if isinstance(entries, dict) else ())
+            if isinstance(other := entry.extension, _Shift)
+            and other is not self
+            and other._attr == self._attr
+            and other._get_optimizer(trainer) is self._found
+        ]
+        if not isinstance(self, WarmupShift):
+            self._warmups = [
+                x for x in self._rivals if isinstance(x, WarmupShift) and x._warmup_iter
+            ]
+
+    def _set(self, optimizer: Any, value: Any) -> None:
+        if all(warmup._t >= warmup._warmup_iter for warmup in self._warmups):
+            self._update_value(optimizer, value)
+
+    def _warn_of_rivals(self, value: Any) -> None:
+        """Warn if `value` discards another schedule's work, other than by taking over for good."""
+        current = getattr(self._found, self._attr)
+        if self._has_warned or np.array_equal(current, self._last_value):
+            return
+        if not (self._takes_init or (self._t > 1 and not np.array_equal(current, value))):
+            return
+        for rival in self._rivals:
+            is_alike = isinstance(rival, WarmupShift) == isinstance(self, WarmupShift)
+            if is_alike and rival._t and np.array_equal(current, rival._last_value):
+                for shift in self, *self._rivals:
+                    shift._has_warned = True
+                warnings.warn(
+                    f"{self.name} overwrites the {self._attr}={current} that {rival.name} set, "
+                    "since each works from its own start. Use one schedule (its trigger may list "
+                    "several points), after a WarmupShift if you like.",
+                    stacklevel=3,
+                )
+                return
 
     def _start(self) -> None:
         """Set the value with which this run begins."""
@@ -85,7 +137,9 @@ class _Shift(Extension):
             value = self._last_value
             if value is None:
                 value = self._bounded_value() if self._t else self._first_value()
-            self._update_value(optimizer, self._init if value is None else value)
+            # A schedule that is over leaves the attribute to one that goes on.
+            if value is not None or not any(rival._t for rival in self._rivals):
+                self._set(optimizer, self._init if value is None else value)
             return
         # The snapshot may have put the shifted value into the optimizer, where it is no start.
         if self._takes_init and getattr(optimizer, self._attr) == loaded["current"]:
@@ -97,7 +151,9 @@ class _Shift(Extension):
     def __call__(self, trainer: Trainer) -> None:
         self._t += 1
         if (value := self._bounded_value()) is not None:
-            self._update_value(self._get_optimizer(trainer), value)
+            if self._rivals:
+                self._warn_of_rivals(value)
+            self._set(self._get_optimizer(trainer), value)
 
     def serialize(self, serializer: Any) -> None:
         self._t = serializer("_t", self._t)
@@ -113,12 +169,14 @@ class _Shift(Extension):
         elif self._found is None:
             serialize_json(serializer, "_run", self._loaded)
         else:
-            run = {
-                "init": self._init,
-                "scripted": resuming.initial_setting(self._found, self._attr),
-                "current": getattr(self._found, self._attr),
-            }
-            serialize_json(serializer, "_run", run)
+            serialize_json(serializer, "_run", self._run_record())
+
+    def _run_record(self) -> dict[str, Any]:
+        return {
+            "init": self._init,
+            "scripted": resuming.initial_setting(self._found, self._attr),
+            "current": getattr(self._found, self._attr),
+        }
 
 
 class ExponentialShift(_Shift):
@@ -244,17 +302,38 @@ class LinearShift(_Shift):
 
 
 class WarmupShift(_Shift):
-    """Goes from `warmup_start` to `init` in `warmup_iter` calls, then leaves the value alone."""
+    """Goes from `warmup_start` to `init` in `warmup_iter` calls, then leaves the value alone.
+
+    If `warmup_start` is None, it is the optimizer's value. Without any calls to make, it stays.
+    """
+
+    _takes_start = False
 
     def __init__(
-        self, attr: str, warmup_start: float, warmup_iter: int, init: float, optimizer: Any = None
+        self,
+        attr: str,
+        warmup_start: float | None,
+        warmup_iter: int,
+        init: float,
+        optimizer: Any = None,
     ) -> None:
         super().__init__(attr, init, None, optimizer)
-        self._warmup_start, self._warmup_iter = warmup_start, warmup_iter
+        self._warmup_start: Any = warmup_start
+        self._warmup_iter, self._takes_start = warmup_iter, warmup_start is None
+
+    def _start(self) -> None:
+        if self._takes_start and self._loaded and "start" in self._loaded:
+            self._warmup_start = self._loaded["start"]
+        elif self._warmup_start is None:
+            self._warmup_start = getattr(self._found, self._attr)
+        super()._start()
+
+    def _run_record(self) -> dict[str, Any]:
+        return super()._run_record() | {"start": self._warmup_start}
 
     def _value(self) -> Any:
         t, total = self._t, self._warmup_iter
         return (t * self._init + (total - t) * self._warmup_start) / total if t <= total else None
 
     def _first_value(self) -> Any:
-        return self._warmup_start if self._warmup_iter else self._init
+        return self._warmup_start
