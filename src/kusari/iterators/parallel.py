@@ -29,7 +29,9 @@ def _check_positive(**counts: int | None) -> None:
 class _Prefetcher(BatchIterator):
     n_prefetch = 1
     _pool: Any = None
-    _transient = ("_pool", "_ahead")  # a load that fails must not bring cancelled work back
+    _source: tuple[Any, int] | None = None  # the data set that the pool has, and its length
+    # A load that fails must not bring cancelled work back.
+    _transient = ("_pool", "_ahead", "_source")
 
     def __init__(self, *args: Any) -> None:
         # Each entry is a request and its shares. One that is not asked for next is dropped.
@@ -47,6 +49,13 @@ class _Prefetcher(BatchIterator):
     def _request(self, state: IteratorState, indices: list[int]) -> tuple[Any, ...]:
         """Return all that a batch depends on."""
         return (indices,)
+
+    def _step(self, state: IteratorState) -> tuple[IteratorState, Any]:
+        source = self._source
+        if source and not (source[0] is self.dataset and source[1] == len(self.dataset)):
+            self.finalize()
+        self._source = self.dataset, len(self.dataset)
+        return super()._step(state)
 
     def _load(self, state: IteratorState, indices: list[int]) -> list[Any]:
         shares = self._shares_of(self._request(state, indices))
@@ -89,7 +98,7 @@ class _Prefetcher(BatchIterator):
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy goes on from the same place, with workers of its own."""
-        return {**vars(self), "_pool": None, "_ahead": collections.deque()}
+        return {**vars(self), "_pool": None, "_source": None, "_ahead": collections.deque()}
 
 
 class MultithreadIterator(_Prefetcher):
@@ -193,6 +202,9 @@ class MultiprocessIterator(_Prefetcher):
         super().__init__(dataset, batch_size, repeat, shuffle, order_sampler)
 
     def reset(self) -> None:
+        """Go back to the start, with new workers, which see the data set as it is now."""
+        if self._pool is not None:
+            self.finalize()
         super().reset()
         self._seed = streams.new_seed()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -14,11 +13,9 @@ import kusari.functions as F
 from kusari.autograd import Parameter, Variable
 from kusari.configuration import config
 from kusari.initializers import Constant
+from kusari.links import stand_ins
 from kusari.links.link_hook import ForwardCall, LinkHook
 from kusari.utils.array import Array
-
-# While the link holds the stand-in, another thread must not take that for the weight.
-_swapping = threading.RLock()
 
 
 def _widened(x: Variable) -> Variable:
@@ -26,7 +23,10 @@ def _widened(x: Variable) -> Variable:
 
 
 class _WeightHook(LinkHook):
+    """Only the call in progress sees the stand-in. The link holds its weight throughout."""
+
     weight_name: str
+    _sets_stand_ins = True
 
     def _stand_in(self, link: Any) -> Variable:
         raise NotImplementedError
@@ -44,10 +44,11 @@ class _WeightHook(LinkHook):
             )
 
     def forward_preprocess(self, args: ForwardCall) -> None:
-        args.enter(_swapping)
         if getattr(args.link, self.weight_name).array is None:
             self._give_shape(args)
-        args.enter(self._swapped(args.link))
+        stand_ins.make_replaceable(type(args.link), self.weight_name)
+        table = {id(args.link): {self.weight_name: self._stand_in(args.link)}}
+        args.enter(stand_ins.StandingIn(table))
 
     def _give_shape(self, call: ForwardCall) -> None:
         link: Any = call.link
@@ -59,15 +60,6 @@ class _WeightHook(LinkHook):
             link._initialize_params(math.prod(x.shape[n_batch_axes:]))
         else:
             link._initialize_params(x.shape[1])
-
-    @contextmanager
-    def _swapped(self, link: Any) -> Iterator[None]:
-        weight = getattr(link, self.weight_name)
-        vars(link)[self.weight_name] = self._stand_in(link)
-        try:
-            yield
-        finally:
-            vars(link)[self.weight_name] = weight
 
 
 class WeightStandardization(_WeightHook):
@@ -190,7 +182,8 @@ class SpectralNormalization(_WeightHook):
 
     def forward_preprocess(self, args: ForwardCall) -> None:
         if hasattr(args.link, self.vector_name):  # an earlier hook may just have deleted this one
-            args.enter(_undone_on_error(getattr(args.link, self.vector_name)))
+            if config.train:
+                args.enter(_undone_on_error(getattr(args.link, self.vector_name)))
             super().forward_preprocess(args)
 
 

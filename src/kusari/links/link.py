@@ -17,6 +17,7 @@ from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import copyto, is_array
 from kusari.backend.devices import CPU, GpuDevice
 from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
+from kusari.links import redrawing, stand_ins
 from kusari.links.link_hook import LinkHook, call_with_hooks
 from kusari.utils.array import Shape
 
@@ -74,6 +75,9 @@ class Link(DeviceResident):
                 return Link.__call__(self, *args, **kwargs)
         if thread_hooks.links or self._local_link_hooks:
             hooks = hook_table.active(thread_hooks.links, self._local_link_hooks)
+            for hook in hooks:
+                if getattr(hook, "_sets_stand_ins", False):
+                    return stand_ins.isolated(call_with_hooks, hooks, self, forward, args, kwargs)
             return call_with_hooks(hooks, self, forward, args, kwargs)
         return forward(*args, **kwargs)
 
@@ -281,21 +285,23 @@ class Link(DeviceResident):
 
         Args:
             mode: "share" gives new Parameters on the same arrays, with gradients of their own.
-                "copy" duplicates the arrays too, and "init" draws new values.
+                "copy" duplicates the arrays too, and "init" draws new values from the
+                parameters' initializers. A parameter that was given as an array keeps its values.
         """
         if mode == "share":
             twin = copy.copy(self)
             twin._detach_from_original()
             twin.name = None
-        elif mode in ("copy", "init"):
+        elif mode == "copy":
             twin = copy.deepcopy(self)
-            if mode == "init":
-                for param in twin.params(include_uninit=False):
-                    if callable(param.initializer):
-                        param.initialize(param.shape)
+        elif mode == "init":
+            twin = redrawing.fresh_copy(self)
         else:
             raise ValueError(f"mode is {mode!r}; use 'share', 'copy' or 'init'.")
         return twin
+
+    def _finish_redrawing(self) -> None:
+        """Fill in what the parameters' own initializers do not, in a copy made with "init"."""
 
     def _detach_from_original(self) -> None:
         """Give a shallow copy its own tables, Parameters and children."""

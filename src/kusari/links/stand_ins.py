@@ -42,6 +42,13 @@ class Replaceable:
             raise AttributeError(self._name)
 
 
+def make_replaceable(cls: type, name: str) -> None:
+    """Give `cls` a `Replaceable`, unless it has one, or another descriptor of that name."""
+    inherited = [vars(base)[name] for base in cls.__mro__ if name in vars(base)][:1]
+    if not any(hasattr(value, "__get__") for value in inherited):
+        setattr(cls, name, Replaceable(name, *inherited))
+
+
 class StandingIn:
     """Inside the block, `Replaceable` attributes have the values in `table`."""
 

@@ -80,6 +80,11 @@ class LSTMBase(_Gated):
                 biases[:, :, gate]
             )
 
+    def _finish_redrawing(self) -> None:
+        if peek(self.upward.W) is not None:
+            with self.device.create_context():
+                self._initialize_params()
+
     def _step(self, c: Operand | None, h: Operand | None, x: Operand) -> tuple[Variable, ...]:
         if peek(self.upward.W) is None:
             with self.device.create_context():
