@@ -122,7 +122,7 @@ for _name, _value in {
     "debug": _switch("DEBUG", False),
     "dtype": _default_dtype(),
     "enable_backprop": True,
-    "gpu_paths": _environment("GPU_PATHS", ""),
+    "gpu_paths": _environment("GPU_PATHS", "auto"),
     "in_recomputing": False,
     "keep_graph_on_report": _switch("KEEP_GRAPH_ON_REPORT", False),
     "lazy_grad_sum": _switch("LAZY_GRAD_SUM", False),

@@ -11,6 +11,7 @@ import numpy as np
 from kusari.autograd import Parameter
 from kusari.backend import get_array_module
 from kusari.kernels import updates
+from kusari.kernels.staging import wide_sum
 from kusari.optimizers.precision import unscale
 from kusari.utils.array import Array, Shape
 
@@ -29,7 +30,8 @@ def _squared_norm(x: Array) -> Array:
     if isinstance(x, np.ndarray):
         flat = x.ravel()
         return np.einsum("i,i", flat, flat, dtype=np.float64)  # without a float64 copy
-    return get_array_module(x).square(x, dtype=np.float64).sum()
+    squares = get_array_module(x).square(x, dtype=np.float64).ravel()
+    return wide_sum(squares, (0,))[0]
 
 
 class _ForEachParam:
@@ -57,6 +59,7 @@ class WeightDecay(_ForEachParam):
     """Adds ``rate * w`` to each gradient, as a penalty of ``rate / 2 * w**2`` would."""
 
     name = "WeightDecay"
+    _is_one_kernel = True
 
     def __init__(self, rate: float) -> None:
         self.rate = rate

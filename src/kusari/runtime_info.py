@@ -11,6 +11,7 @@ import numpy as np
 
 import kusari
 from kusari.kernels import native
+from kusari.kernels.dispatch import gpu_path_is_on
 
 __all__ = ["print_runtime_info"]
 
@@ -40,8 +41,16 @@ def _kernels() -> str:
     return "NumPy only, since KUSARI_ISA is none"
 
 
+def _fast_path(path: str, gpu: int) -> str:
+    from kusari.kernels.gpu import verdicts
+
+    if path == "cudnn" and not _is_installed("cudnn"):
+        return "not installed (the extras are cudnn12 and cudnn13)"
+    return verdicts.summary(path, gpu) if gpu_path_is_on(path) else "switched off"
+
+
 def _gpus() -> dict[str, str]:
-    if importlib.util.find_spec("cupy") is None:
+    if not _is_installed("cupy"):
         return {"CuPy": "not installed (the extras are cuda12 and cuda13)"}
     try:
         cupy = importlib.import_module("cupy")
@@ -49,6 +58,8 @@ def _gpus() -> dict[str, str]:
         for index in range(cupy.cuda.runtime.getDeviceCount()):
             gpu = cupy.cuda.runtime.getDeviceProperties(index)
             facts[f"@cupy:{index}"] = f"{gpu['name'].decode()}, {gpu['totalGlobalMem'] >> 30} GiB"
+            for path in "fused", "cudnn":
+                facts[f"  {path} on {index}"] = _fast_path(path, index)
     except Exception as error:  # a report must survive a broken driver, however it fails
         return {"CuPy": f"installed, but not usable ({error})"}
     return facts
@@ -56,7 +67,7 @@ def _gpus() -> dict[str, str]:
 
 def _is_installed(module: str) -> bool:
     try:
-        return importlib.util.find_spec(module) is not None
+        return module in sys.modules or importlib.util.find_spec(module) is not None
     except ModuleNotFoundError:  # its parent package is missing
         return False
 

@@ -1,7 +1,6 @@
 """Runs these tests on CuPy where there is a GPU, and otherwise on the stand-in."""
 
 import functools
-import importlib.util
 import shutil
 import sys
 from pathlib import Path
@@ -11,8 +10,8 @@ import pytest
 import kusari
 from kusari.backend.pending import raise_pending
 from kusari.backends import cuda
-from kusari.kernels import special
-from kusari.kernels.gpu import convolution
+from kusari.kernels import dispatch, special
+from kusari.kernels.gpu import VERSIONS, engines, verdicts
 from tests.device.standin import MODULES
 from tests.device.standin.kernels import COMPILER
 
@@ -34,13 +33,28 @@ def has_gpu():
         return False
 
 
+def forget_verdicts():
+    for cached in verdicts.verdict, verdicts.is_trusted, verdicts._installation:
+        cached.cache_clear()
+    dispatch._gpu_version.cache_clear()
+    dispatch._paths_in.cache_clear()
+
+
+@pytest.fixture(autouse=True)
+def _plain_unless_asked(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("KUSARI_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "cache"))
+    monkeypatch.setattr(kusari.global_config, "gpu_paths", "none")
+
+
 @pytest.fixture
 def standin(monkeypatch):
     """The stand-in, in place of any real CuPy until the test ends."""
 
     def forget():
-        for cached in special._find, convolution._cudnn, convolution._handle, convolution._plan:
+        for cached in special._find, engines.library, engines._handle, engines._plan:
             cached.cache_clear()
+        if has_gpu():
+            forget_verdicts()
         for name in ("available", "cupy", "cupyx", "cuda", "ndarray", "Device", "Event", "Stream"):
             vars(cuda).pop(name, None)
 
@@ -63,11 +77,14 @@ def cupy(request):
 
 @pytest.fixture
 def fast_paths(cupy):
-    """Switch the fused kernels on, and cuDNN if it is installed."""
+    """Switch the default paths on, and have their checks done, which wait for the GPU."""
     if shutil.which(COMPILER) is None and not has_gpu():
         pytest.skip("the stand-in runs CUDA sources with a C++ compiler")
-    has_cudnn = "cudnn" in sys.modules or importlib.util.find_spec("cudnn")
-    with kusari.using_config("gpu_paths", "fused,cudnn" if has_cudnn else "fused"):
+    with kusari.using_config("gpu_paths", "auto"):
+        for gpu in range(cupy.cuda.runtime.getDeviceCount()):
+            for name, version in VERSIONS.items():
+                if dispatch.gpu_path_is_on(version.path):
+                    assert verdicts.verdict(name, gpu) == verdicts.AGREES, name
         yield
 
 

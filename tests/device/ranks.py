@@ -12,7 +12,7 @@ import kusari.links as L
 from kusari import distributed
 from tests.device.conftest import has_gpu
 from tests.device.standin import MODULES
-from tests.device.standin.rules import no_waiting
+from tests.device.waiting import no_waiting
 
 
 def trained(device, paths, guard=contextlib.nullcontext, dtype=None, double_buffering=False):
@@ -42,6 +42,7 @@ def check_collectives(comm, gpu):
 
 
 def main():
+    kusari.global_config.gpu_paths = "none"
     if not has_gpu():
         sys.modules.update(MODULES)
     cuda, comm = sys.modules["cupy"].cuda, distributed.create_communicator()

@@ -8,7 +8,7 @@ import kusari.functions as F
 import kusari.links as L
 from kusari import Variable
 from kusari.backends import cuda
-from tests.device.standin.rules import no_waiting
+from tests.device.waiting import no_waiting
 
 
 def test_transfers(cupy, gpu):
@@ -31,6 +31,34 @@ def test_using_device(cupy, second_gpu):
         x = cuda.to_gpu(np.ones(2))
     assert (x.device.id, cupy.cuda.Device().id) == (1, 0)
     assert cuda.copy(x, out_device=0).device.id == cuda.to_gpu(x, 0).device.id == 0
+
+
+def test_the_guard_against_waiting_notices_it(cupy):
+    with no_waiting(), pytest.raises(RuntimeError):
+        cupy.ones(2).get()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
+def test_integers_add_up_at_their_indexes(dtype, gpu):
+    a, index, b = gpu.send((np.array([5, -7], dtype), np.array([1, 1]), np.array([-2, 1], dtype)))
+    total = F.scatter_add(a, index, b).array
+    assert total.dtype == dtype and total.tolist() == [5, -8]
+
+
+@pytest.mark.parametrize(
+    "shape, axes",
+    [
+        ((70001, 5), (0,)),
+        ((3, 100003), (1,)),
+        ((7, 3, 130, 131), (0, 2, 3)),
+        ((300, 1001), (0, 1)),
+        ((40000, 9), (1,)),
+    ],
+)
+def test_large_reductions(shape, axes, gpu, either_path):
+    x = np.random.randn(*shape)
+    for reduce, reference in (F.sum, np.sum), (F.max, np.max), (F.min, np.min):
+        np.testing.assert_allclose(reduce(gpu.send(x), axes).array.get(), reference(x, axes), 1e-9)
 
 
 def test_converters(gpu):

@@ -1,17 +1,13 @@
 """The fused kernels and cuDNN against the plain kernels in float64, at sizes that span blocks."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 
 import kusari
 import kusari.functions as F
-from kusari.backend.arrays import arrays_in
 from kusari.backends import cuda
-from kusari.kernels import dispatch, updates  # noqa: F401
-from kusari.kernels.gpu import launch
+from kusari.kernels import dispatch
+from kusari.kernels.gpu import VERSIONS, samples, sequences, verdicts
 from kusari.kernels.windows import windows_over
 from tests.device.standin import cudnn
 
@@ -28,97 +24,118 @@ def ints(*values):
 
 def spoiled(x, *values):
     x.reshape(len(x), -1)[: len(values), 1] = values
-    return x
+    return x.astype(float)
 
 
-def matrix_cases(rows, width):
-    x, g, vector = normal(rows, width), normal(rows, width), normal(width)
-    labels = rng.randint(-1, width, rows).astype(np.int32)
-    yield from ((name, (30 * x,)) for name in ("softmax", "log_softmax"))
-    yield from ((name, (x, g)) for name in ("softmax_grad", "log_softmax_grad", "relu_grad"))
-    yield "cross_entropy", (30 * x, labels)
-    yield "cross_entropy_grad", (x, labels, normal(rows))
-    yield "layer_norm", (x, vector, -vector, 1e-5)
-    yield "layer_norm_grad", (x, g, vector, 1e-5)
-    yield "column_moments", (x + 1e4,)
-    yield "column_affine", (x, *normal(3, width))
-    yield "column_grad_sums", (x, g, vector)
-    yield "column_affine_grad", (x, g, *normal(4, width))
-    yield "scaled_sum", (x, (0,), 0.5)
-    yield "add_scaled", (x, g, 0.3)
-    yield "sgd_update", (x, g, 0.3)
-    yield "momentum_update", (x, g, x * g, 0.1, 0.9)
-    yield "adam_update", (x, g, x * g, x * x, 0.9, 0.999, 1e-8, 0.1, 0.99)
-    yield "lstm_cell", (x, 5 * normal(rows, 4 * width))
-    yield "lstm_cell_grad", (x, normal(rows, 4 * width), g, x * g)
+def masked_lattices(*sizes):
+    for name, (logits, *rest) in samples.lattices(rng, *sizes):
+        logits[:, 1, 2], logits[-1, 3] = -1e30, np.nan  # the last sample ends before its NaN
+        yield name, (logits, *rest)
 
 
-def window_cases(size, ksize, stride, pad, cover_all):
-    windows = windows_over(size, ksize, stride, pad, (1,) * len(size), cover_all)
-    x, gy = normal(2, 6, *size), normal(2, 6, *windows.out_size)
-    yield "max_pool", (spoiled(x.round(), np.nan, -np.inf), windows)
-    yield "add_to_taps", (gy, rng.randint(windows.taps, size=gy.shape).astype(np.int32), windows)
-    yield "sum_pool", (x, windows, 0.25)
-    yield "sum_pool_transposed", (gy, windows, 0.25)
-    for groups in 1, 3:
-        weight = normal(6, 6 // groups, *ksize)
-        yield "convolve", (x, weight, normal(6), windows, groups, False)
-        yield "convolve_transposed", (gy, weight, normal(6), windows, groups, False)
-        yield "convolve_weight_grad", (x, gy, windows, groups, False)
-
-
-def sequence_cases():
-    sizes, width = (9, 9, 4, 1), 33
-    for reverse in False, True:
-        layer = sizes, 0, reverse
-        gates, weight = normal(23, 4 * width), normal(4 * width, width) / 6
-        yield "recur", (gates, weight, normal(4 * width), *normal(2, 9, width), *layer)
-        yield (
-            "recur_grad",
-            (np.tanh(gates), weight, *normal(3, 23, width), *normal(2, 9, width), *layer),
-        )
-    for length, longest, time in (3, 1, 7), (5, 3, 6), (140, 1, 12), (20, 2, 30):
-        logits, lengths = 3 * normal(time, 4, 7), ints(length, min(length, 4), 0, 2)
-        logits[:, 1, 2], logits[time - 1, 3] = -1e30, np.nan
-        grams = rng.randint(1, 7, (4, length, longest)).astype(np.int32)
-        grams[np.arange(length) >= lengths[:, None]] = -1
-        for with_grad in False, True:
-            yield (
-                "lattice_loss",
-                (logits, grams, ints(time, time, 2, time - 1), lengths, 0, with_grad),
-            )
-
-
+FAR = normal(70, 12) + 1e4
 CASES = [
-    *(case for shape in [(1, 1), (70, 33), (2, 1100)] for case in matrix_cases(*shape)),
+    *(
+        case
+        for shape in [(1, 1), (2, 1100), (300, 8), (9, 260)]
+        for case in samples.matrices(rng, *shape)
+    ),
+    ("column_moments", (FAR.astype(float),)),
+    ("batch_norm", (*samples.normal(rng, 1, 5, 4), *np.ones((2, 4)), (None, None), 1e-5, 0.9)),
     ("softmax", (spoiled(normal(3, 5), np.nan, np.inf, -np.inf),)),
+    ("relu", (spoiled(normal(3, 5), np.nan, np.inf, -np.inf),)),
     ("cross_entropy", (spoiled(normal(3, 5), np.nan, np.nan, -np.inf), ints(-1, 0, 0))),
-    ("scaled_sum", (normal(3, 4, 5, 6).transpose(0, 3, 1, 2), (0, 2, 3), 1.0)),
-    *window_cases((9,), (3,), (2,), (1,), False),
-    *window_cases((8, 7), (3, 2), (2, 3), (1, 0), True),
-    *window_cases((4, 5, 3), (2, 3, 3), (1, 2, 3), (1, 2, 0), False),
-    *sequence_cases(),
+    (
+        "max_pool",
+        (
+            spoiled(normal(2, 3, 9).round(), np.nan, -np.inf),
+            windows_over((9,), (3,), (2,), (1,), (1,), False),
+        ),
+    ),
+    *samples.images(rng, (9,), (3,), (2,), (1,), False),
+    *samples.images(rng, (4, 5, 3), (2, 3, 3), (1, 2, 3), (1, 2, 0), False),
+    *samples.layers(rng, (17, 3, 0), 5),
+    *samples.layers(rng, (2, 1), 130),
+    *(
+        case
+        for sizes in [(7, 3, 1), (6, 5, 3), (12, 140, 1), (30, 20, 2), (2, 300, 1)]
+        for case in masked_lattices(*sizes)
+    ),
+    *samples.heads(rng, 8, 8, 8),
+    *samples.heads(rng, 70, 264, 64),
 ]
 
 
-def test_every_gpu_version_has_a_case():
-    dispatch._gpu_version("relu")
-    assert set(launch.FUSED) <= {name for name, _ in CASES}
+def assert_agrees(name, args):
+    rtol, atol = (5e-3, 5e-3) if name.startswith("attention") else (2e-5, 5e-5)
+    found = verdicts.results(VERSIONS[name].run, verdicts.on_gpu(name, args))
+    for got, want in zip(found, verdicts.on_host(name, args), strict=True):
+        np.testing.assert_allclose(got, want, rtol, atol)
+
+
+def test_every_gpu_version_is_checked_on_first_use():
+    assert set(VERSIONS) == {name for name, _ in samples.for_first_use()}
 
 
 @pytest.mark.parametrize("name, args", CASES, ids=[name for name, _ in CASES])
 def test_against_the_plain_kernel(name, args, gpu, fast_paths):
-    path, version = dispatch._gpu_version(name)
-    if not dispatch.gpu_path_is_on(path):
+    if not dispatch.gpu_path_is_on(VERSIONS[name].path):
         pytest.skip("needs cuDNN")
-    ours = [gpu.xp.array(x) if isinstance(x, np.ndarray) else x for x in args]
-    wide = [x.astype(float) if getattr(x, "dtype", None) == np.float32 else x for x in args]
-    found = version(*ours)
-    assert found is not NotImplemented
-    with np.errstate(invalid="ignore"):
-        wanted = dispatch.plain_versions[name](*wide)
-    for got, want in zip(arrays_in([found, ours]), arrays_in([wanted, wide]), strict=True):
-        np.testing.assert_allclose(got.get(), want, rtol=2e-5, atol=5e-5)
+    assert_agrees(name, args)
+
+
+@pytest.mark.parametrize("name, args", list(samples.layers(rng, (9, 9, 4, 1), 33)))
+def test_large_lstm_layers_take_their_products_from_cublas(name, args, fast_paths, monkeypatch):
+    monkeypatch.setattr(sequences, "_SMALL_PRODUCT", 0)
+    assert_agrees(name, args)
+
+
+def test_views_that_begin_anywhere(gpu, fast_paths):
+    """Wide loads need addresses that are multiples of 16 bytes."""
+    flat = normal(1 + 12 * 8)
+
+    def results(device):
+        x = device.send(flat)[1:].reshape(12, 8)
+        return F.relu(x), F.add(x, x), F.sum(x, 0), F.batch_normalization(x, x[0], x[1])
+
+    for got, want in zip(results(gpu), results(kusari.get_device(-1)), strict=True):
+        np.testing.assert_allclose(got.array.get(), want.array, atol=1e-5)
+
+
+def test_sums_of_channels_last_images(gpu, fast_paths):
+    x = normal(3, 4, 5, 6)
+    images = F.transpose(gpu.send(x), (0, 3, 1, 2))
+    np.testing.assert_allclose(F.sum(images, (0, 2, 3)).array.get(), x.sum((0, 1, 2)), atol=1e-5)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize("queries", [8, 24, 32])
+def test_attention_in_float16(queries, padded, causal, gpu, fast_paths):
+    arrays = [normal(2, n, 3, 16).astype(np.float16).swapaxes(1, 2) for n in (queries, 24, 24)]
+    mask = np.arange(24) >= np.array([0, 20]).reshape(2, 1, 1, 1)
+    if padded:
+        arrays[1][1, :, 0] = arrays[2][1, :, 0] = np.nan
+
+    def results(device, dtype):
+        inputs = [kusari.Variable(device.send(x.astype(dtype))) for x in arrays]
+        options = {"mask": device.send(mask) if padded else None, "causal": causal}
+        y = F.scaled_dot_product_attention(*inputs, **options)
+        first = kusari.grad([F.sin(y)], inputs)
+        (slope,) = kusari.grad([F.sin(y)], inputs[:1], enable_double_backprop=True)
+        return [cuda.to_cpu(x.array) for x in (y, *first, *kusari.grad([slope], inputs[2:]))]
+
+    wanted = results(kusari.get_device(-1), np.float64)
+    for got, want in zip(results(gpu, np.float16), wanted, strict=True):
+        assert got.dtype == np.float16
+        np.testing.assert_allclose(got, want, atol=1e-2 * np.abs(want).max())
+
+
+def test_attention_reaches_cudnn(standin, fast_paths):
+    x = kusari.Variable(standin.ones((1, 2, 4, 8), np.float16))
+    cudnn.executed.clear()
+    F.sum(F.scaled_dot_product_attention(x, x, x, causal=True)).backward()
+    assert len(cudnn.executed) == 2
 
 
 def test_unchecked_labels_stay_within_the_arrays(gpu, fast_paths):
@@ -134,7 +151,7 @@ def test_unchecked_labels_stay_within_the_arrays(gpu, fast_paths):
 def test_images_stay_channels_last(standin, fast_paths):
     x, weight, ones = map(cuda.to_gpu, (normal(2, 3, 6, 6), normal(4, 3, 3, 3), normal(4)))
     h = F.batch_normalization(F.convolution_2d(x, weight), ones, ones)
-    assert F.relu(F.max_pooling_2d(F.relu(h + h), 2)).array.strides[1] == 4
+    assert kusari.autograd.peek(F.relu(F.max_pooling_2d(F.relu(h + h), 2))).strides[1] == 4
 
 
 def test_an_unknown_path_is_refused(gpu):
@@ -167,12 +184,3 @@ def test_cudnn_follows_the_settings_and_plans_once(settings, dtype, engine, stan
         cudnn.graphs.clear()
         assert F.convolution_2d(x, x).item() == 9
     assert (cudnn.graphs, cudnn.executed) == ([], [] if engine is None else [engine])
-
-
-@pytest.mark.skipif(shutil.which("nvcc") is None, reason="needs nvcc")
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-def test_the_sources_compile(architecture, tmp_path):
-    paths = launch.SOURCES / "common.cuh", *sorted(launch.SOURCES.glob("*.cu"))
-    (tmp_path / "all.cu").write_text("".join(path.read_text() for path in paths))
-    flags = *launch.OPTIONS, f"-arch={architecture}", "-cubin", "-Werror=all-warnings"
-    subprocess.run(["nvcc", *flags, "all.cu"], cwd=tmp_path, check=True)

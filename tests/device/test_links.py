@@ -9,7 +9,7 @@ import kusari
 import kusari.functions as F
 import kusari.links as L
 from kusari.backend.arrays import arrays_in
-from tests.device.standin.rules import no_waiting
+from tests.device.waiting import no_waiting
 
 ROWS, IMAGES, STATE = (4, 6), (2, 4, 5, 5), (4, 3)
 SEQUENCES = [(3, 6), (1, 6), (4, 6)]

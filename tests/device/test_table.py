@@ -8,7 +8,7 @@ import pytest
 
 import kusari
 import kusari.functions as F
-from tests.device.standin.rules import no_waiting
+from tests.device.waiting import no_waiting
 from tests.table import all_rows
 from tests.table.row import make
 from tests.test_operations import TOLERANCE, as_list, directions

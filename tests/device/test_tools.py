@@ -68,7 +68,7 @@ SMALL = {"batch": 2, "size": 8, "steps": 5, "width": 8, "vocab": 6, "labels": 2}
 
 
 @pytest.mark.parametrize("name", GPU_WORKLOADS)
-def test_benchmarks_run(name, gpu, monkeypatch):
+def test_benchmarks_run(name, gpu, either_path, monkeypatch):
     monkeypatch.setattr(kusari_side, "device", gpu)
     monkeypatch.setattr(kusari_side, "RESNET50_BLOCKS", [(4, 2, True), (4, 1, False)])
     monkeypatch.setattr(kusari.global_config, "autotune", False)

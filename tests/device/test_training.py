@@ -11,7 +11,7 @@ import kusari.links as L
 from kusari import optimizer_hooks as hooks
 from kusari import optimizers, serializers, training
 from kusari.training import extensions
-from tests.device.standin.rules import no_waiting
+from tests.device.waiting import no_waiting
 
 CPU = kusari.get_device(-1)
 OPTIMIZERS = [name[:-4] for name in optimizers.__all__ if name.endswith("Rule") and name[0] != "U"]
@@ -71,7 +71,7 @@ def test_optimizer(name, gpu, either_path):
     ],
     ids=lambda hook: hook.name,
 )
-def test_hook(hook, gpu):
+def test_hook(hook, gpu, either_path):
     pair = [optimizers.SGD().setup(network().to_device(device)) for device in (gpu, CPU)]
     for optimizer in pair:
         optimizer.add_hook(hook)
@@ -89,6 +89,37 @@ def test_float16_with_loss_scaling(dtype, gpu, either_path):
         optimizer.loss_scaling(scale=128)
         steps(optimizer, optimizer.target.device, dtype=np.float16)
     assert_same(*(optimizer.target for optimizer in pair), 1e-2)
+
+
+def test_tied_parameters_take_their_steps_in_turn(gpu, fast_paths):
+    def trained(device):
+        link = L.Linear(3, 3, initialW=np.eye(3)).to_device(device)
+        optimizer = optimizers.MomentumSGD().setup(model := kusari.ChainList(link))
+        with link.init_scope():
+            link.again = link.W
+        with pytest.warns(UserWarning, match="tied"):
+            for _ in range(2):
+                optimizer.update(lambda: F.sum(link(device.send(X[:2, 0, 0, :3])) ** 2))
+        return model
+
+    assert_same(trained(gpu), trained(CPU))
+
+
+@pytest.mark.parametrize("how", ["subclass", "hook"])
+def test_users_code_sees_each_step_at_once(how, gpu, fast_paths):
+    class Watching(optimizers.SGDRule):
+        def update_core(self, param):
+            super().update_core(param)
+            seen.append(param.array.item())
+
+    seen, link = [], L.Parameter(np.zeros(1, np.float32)).to_device(gpu)
+    optimizer = optimizers.SGD(0.5).setup(link)
+    if how == "hook":
+        link.W.update_rule.add_hook(lambda rule, w: seen.append(w.array.item()), "watch", "post")
+    else:
+        link.W.update_rule = Watching(lr=0.5)
+    optimizer.update(lambda: F.sum(link()))
+    assert seen == [-0.5]
 
 
 def test_an_overflow_skips_the_update(gpu):

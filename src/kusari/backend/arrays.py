@@ -54,13 +54,21 @@ def get_array_module(*args: Any) -> Any:
     return np
 
 
+def on_current_gpu(array: Array) -> Array:
+    """Return a new array on the current GPU, with the values of one on any device."""
+    cupy = require_cupy()
+    if is_gpu_array(array) and array.device != cupy.cuda.Device():
+        return array.copy()  # in C order, since CuPy copies no other layout between GPUs
+    return cupy.array(array)
+
+
 def copyto(dst: Array, src: Array) -> None:
     """Copy `src` into `dst`, between devices if need be."""
     if isinstance(dst, np.ndarray):
         np.copyto(dst, src.get() if is_gpu_array(src) else src)
     elif is_gpu_array(dst):
-        cupy = require_cupy()
+        is_beside = is_gpu_array(src) and src.device == dst.device
         with dst.device:
-            cupy.copyto(dst, cupy.asarray(src))
+            require_cupy().copyto(dst, src if is_beside else on_current_gpu(src))
     else:
         raise TypeError(f"copyto writes into a NumPy or CuPy array, not a {type(dst).__name__}.")

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from kusari.backend.arrays import is_array, is_gpu_array, require_cupy, unwrap
+from kusari.backend.arrays import is_array, is_gpu_array, on_current_gpu, require_cupy, unwrap
 from kusari.backend.pending import raise_pending
 from kusari.utils.array import Array
 
@@ -150,7 +150,7 @@ class GpuDevice(Device):
         if self.is_array_supported(array):
             return array
         with self.create_context():
-            return self.xp.array(array)
+            return on_current_gpu(array)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return GpuDevice.from_device_id, (self.device.id,)

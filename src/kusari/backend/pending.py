@@ -48,7 +48,7 @@ def refuse_later(wrong: Array, error: Callable[[], Exception]) -> None:
     raise_pending(wait=False)
     verdict = importlib.import_module("cupyx").empty_pinned((1,), bool)
     with wrong.device:
-        wrong.any().reshape(1).get(out=verdict, blocking=False)
+        wrong.any().data.copy_to_host_async(verdict.ctypes.data, 1)
         copied = require_cupy().cuda.Event(disable_timing=True)
         copied.record()
     _verdicts.queue.append((copied, verdict, wrong.device, error))

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from kusari.backend import GpuDevice, get_array_module
-from kusari.backend.arrays import is_gpu_array, require_cupy, unwrap
+from kusari.backend.arrays import copyto, is_gpu_array, on_current_gpu, require_cupy, unwrap
 from kusari.backend.devices import CPU, cupy_device
 from kusari.configuration import config, global_config
 from kusari.utils.absent import AbsentError, absent
@@ -184,11 +184,11 @@ def to_gpu(array: Any, device: Any = None, stream: Any = None) -> Any:
 
 def copy(array: Array, out: Array = None, out_device: Any = None, stream: Any = None) -> Array:
     """Copy a CuPy array into `out`, or into a new array on `out_device` or its own GPU."""
-    cupy = require_cupy()
+    require_cupy()
     with get_device(out, out_device, array), stream or DummyDevice:
         if out is None:
-            return cupy.array(array)
-        cupy.copyto(out, array)
+            return on_current_gpu(array)
+        copyto(out, array)
         return out
 
 

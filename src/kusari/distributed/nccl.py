@@ -7,6 +7,8 @@ import importlib
 import warnings
 from typing import Any
 
+import numpy as np
+
 from kusari.backend.arrays import is_gpu_array, require_cupy
 from kusari.distributed.channel import Channel
 from kusari.distributed.launch import mpi
@@ -51,7 +53,25 @@ class Ring:
             _warn("two ranks share a GPU, which NCCL does not allow")
             return
         key = channel.bcast(_LABEL, _library().get_unique_id() if channel.rank == 0 else None, 0)
-        self._nccl = _library().NcclCommunicator(channel.size, key, channel.rank)
+        try:
+            self._nccl = _library().NcclCommunicator(channel.size, key, channel.rank)
+            fault = self._fault_in_a_known_sum()
+        except RuntimeError as error:  # of which NcclError is one
+            fault = f"it fails ({error})"
+        if faults := [fault for fault in channel.allgather(_LABEL, fault) if fault]:
+            self._nccl = None
+            _warn(faults[0])
+
+    def _fault_in_a_known_sum(self) -> str | None:
+        ranks, values = self._channel.size, np.arange(1000, dtype=np.float32) % 7
+        self._queue(buffer := require_cupy().asarray(values * (self._channel.rank + 1)))
+        is_right = np.allclose(buffer.get(), values * (ranks * (ranks + 1) / 2))
+        return None if is_right else "its sum differs from the plain one"
+
+    def _queue(self, buffer: Array) -> None:
+        library, stream = _library(), require_cupy().cuda.get_current_stream().ptr
+        kind, address = getattr(library, _TYPES[buffer.dtype.char]), buffer.data.ptr
+        self._nccl.allReduce(address, address, buffer.size, kind, library.NCCL_SUM, stream)
 
     def queue_sum(self, buffers: list[Array]) -> bool:
         """Queue the sums in place on the current stream, or return False on every rank."""
@@ -60,8 +80,6 @@ class Ring:
                 self._start(device)
             if self._nccl is None:
                 return False
-            library, stream = _library(), require_cupy().cuda.get_current_stream().ptr
             for buffer in buffers:
-                kind, address = getattr(library, _TYPES[buffer.dtype.char]), buffer.data.ptr
-                self._nccl.allReduce(address, address, buffer.size, kind, library.NCCL_SUM, stream)
+                self._queue(buffer)
         return True

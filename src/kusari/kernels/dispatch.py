@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -40,40 +42,33 @@ GPU_PATHS = ("cudnn", "fused", "nccl")
 
 
 @functools.cache
-def _paths_in(setting: str) -> frozenset[str]:
-    names = {name.strip() for name in setting.split(",")} - {""}
-    if unknown := names - {*GPU_PATHS, "all"}:
+def _paths_in(setting: str | None) -> frozenset[str]:
+    names = {name.strip() for name in (setting or "").split(",")} - {"", "none"}
+    if unknown := names - {*GPU_PATHS, "all", "auto"}:
         raise ValueError(
             f"config.gpu_paths or KUSARI_GPU_PATHS names {sorted(unknown)}. "
-            f"List any of {', '.join(GPU_PATHS)} with commas, or say 'all'."
+            f"List any of {', '.join(GPU_PATHS)} with commas, or say 'auto', 'all' or 'none'."
         )
+    if "auto" in names:
+        has_cudnn = "cudnn" in sys.modules or importlib.util.find_spec("cudnn")
+        names |= {"fused", "cudnn"} if has_cudnn else {"fused"}
     return frozenset(GPU_PATHS if "all" in names else names)
 
 
 def gpu_path_is_on(name: str) -> bool:
-    """Tell whether the user has asked for one of `GPU_PATHS`."""
-    return name in _paths_in(config.gpu_paths or "")
+    """Tell whether the configuration asks for one of `GPU_PATHS`."""
+    return name in _paths_in(config.gpu_paths)
 
 
 @functools.cache
-def _gpu_version(name: str) -> tuple[str, Callable[..., Any] | None]:
-    """Return the path that a kernel's GPU version belongs to, and that version."""
-    from kusari.kernels.gpu import convolution, elementwise, launch, matrices, sequences  # noqa: F401
+def _gpu_version(name: str, setting: str | None, dtype: str, gpu: int) -> Callable[..., Any]:
+    """Return a kernel's GPU version, if there is one, its path is on and it passes its check."""
+    from kusari.kernels.gpu import VERSIONS, verdicts
 
-    if name in convolution.KERNELS:
-        return "cudnn", convolution.KERNELS[name]
-    if name in elementwise.KEEP_LAYOUT:
-        return "fused", elementwise.in_memory_order(plain_versions[name])
-    return "fused", launch.FUSED.get(name)
-
-
-def _on_gpu(name: str, args: tuple[Any, ...], widen: bool) -> Any:
-    path, version = _gpu_version(name)
-    if version is None or not gpu_path_is_on(path):
-        return NotImplemented
-    if path == "cudnn":  # which takes float16 as it is
-        return NotImplemented if config.use_cudnn == "never" else version(*args)
-    return NotImplemented if widen and args[0].dtype == np.float16 else version(*args)
+    paths, version = _paths_in(setting), VERSIONS.get(name)
+    if version is None or version.path not in paths or dtype not in version.dtypes:
+        return _not_built
+    return version.run if verdicts.is_trusted(name, gpu) else _not_built
 
 
 def _not_built(*args: Any) -> Any:
@@ -90,11 +85,12 @@ def _with_native(plain: Kernel, widen: bool) -> Kernel:
         result = fast(*args)  # NotImplemented for any dtype, device or case that it lacks
         if result is not NotImplemented:
             return result
-        if config.gpu_paths and is_gpu_array(args[0]):
-            result = _on_gpu(name, args, widen)
+        x = args[0]
+        if is_gpu_array(x):
+            result = _gpu_version(name, config.gpu_paths, x.dtype.char, x.data.device_id)(*args)
             if result is not NotImplemented:
                 return result
-        return half(*args) if widen and args[0].dtype == np.float16 else plain(*args)
+        return half(*args) if widen and x.dtype == np.float16 else plain(*args)
 
     half = in_float32(kernel)
     return cast(Kernel, kernel)

@@ -7,6 +7,7 @@ import numpy as np
 from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated
 from kusari.kernels.selection import masked
+from kusari.kernels.staging import staged, wide_sum
 from kusari.utils.array import Array
 
 
@@ -15,7 +16,7 @@ def scaled_sum(x: Array, axes: tuple[int, ...], factor: float) -> Array:
     """Sum over `axes`, which stay with length 1, and multiply by `factor`."""
     if x.dtype.kind != "f":
         return x.sum(axes, x.dtype, keepdims=True)
-    return (x.sum(axes, np.float64, keepdims=True) * factor).astype(x.dtype)
+    return (wide_sum(x, axes) * factor).astype(x.dtype)
 
 
 @accelerated
@@ -28,7 +29,8 @@ def running_sum(x: Array, axis: int, backwards: bool) -> Array:
 @accelerated
 def extreme(x: Array, axes: tuple[int, ...], largest: bool) -> Array:
     """Return the maximum or minimum over `axes`, which stay with length 1."""
-    return x.max(axes, keepdims=True) if largest else x.min(axes, keepdims=True)
+    name = "max" if largest else "min"
+    return staged(x, axes, lambda values, over: getattr(values, name)(over, keepdims=True))
 
 
 @accelerated

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated
+from kusari.kernels.staging import wide_sum
 from kusari.utils.array import Array
 
 
 def _row_sums(x: Array) -> Array:
-    return x.sum(1, np.float64, keepdims=True).astype(x.dtype)
+    return wide_sum(x, (1,)).astype(x.dtype)
 
 
 def _centred(x: Array) -> Array:

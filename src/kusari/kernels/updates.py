@@ -2,9 +2,40 @@
 
 from __future__ import annotations
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated_as_is
 from kusari.utils.array import Array
+
+
+class _Gathering(threading.local):
+    steps: list[Any] | None = None
+
+
+gathering = _Gathering()
+
+
+@contextmanager
+def in_one_launch(wanted: bool = True) -> Iterator[None]:
+    """Put off this module's kernels on GPUs until the block ends, and start them together.
+
+    Nothing else may use their arrays inside the block. Without `wanted`, nothing is put off.
+    """
+    steps: list[Any] = []
+    outer = gathering.steps
+    try:
+        gathering.steps = steps if wanted else None
+        yield
+    finally:
+        gathering.steps = outer
+        if steps:
+            from kusari.kernels.gpu.updates import launch_together
+
+            launch_together(steps)
 
 
 @accelerated_as_is

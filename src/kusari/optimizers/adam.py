@@ -86,6 +86,11 @@ class AdamRule(_StepSize, ArrayRule):
         final, progress = hp.final_lr * hp.alpha / self.initial_alpha, hp.gamma * self.t
         return final * (1 - 1 / (progress + 1)), final * (1 + 1 / progress)
 
+    @property
+    def _is_one_kernel(self) -> bool:
+        hp = self.hyperparam._resolved()
+        return not (hp.amsgrad or hp.adabound)
+
     def _apply(self, w: Array, grad: Array, hp: Any) -> None:
         m, v, eta = self._state["m"], self._state["v"], hp.eta
         keep = 1.0 - eta * hp.weight_decay_rate

@@ -11,6 +11,8 @@ from kusari.utils.array import Array
 
 
 class SGDRule(ArrayRule):
+    _is_one_kernel = True
+
     def __init__(
         self, parent_hyperparam: Hyperparameter | None = None, lr: float | None = None
     ) -> None:
@@ -37,6 +39,7 @@ class SGD(RuleMethod, rule=SGDRule):
 
 
 class MomentumSGDRule(ArrayRule):
+    _is_one_kernel = True
     _slots = ("v",)
 
     def __init__(

@@ -6,8 +6,12 @@ import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+import numpy as np
+
 from kusari.autograd import Parameter, Variable
 from kusari.autograd.variable import NEVER_CLEARED
+from kusari.backend.arrays import is_gpu_array
+from kusari.kernels.updates import in_one_launch
 from kusari.links.link import Link
 from kusari.optimizers import mistakes
 from kusari.optimizers.binding import RuleBook
@@ -16,6 +20,24 @@ from kusari.optimizers.hyperparameter import Hyperparameter
 from kusari.optimizers.precision import first_not_finite, with_true_gradients
 from kusari.optimizers.update_rule import UpdateRule, lacks_gradient
 from kusari.serializers.base import Deserializer
+
+
+def _is_one_kernel(step: object) -> bool:
+    """Tell whether a rule or a hook only calls one of `kernels.updates`. A subclass may do more."""
+    return "_is_one_kernel" in vars(type(step)) and step._is_one_kernel  # type: ignore[attr-defined]
+
+
+def _may_wait(params: list[Parameter]) -> bool:
+    """Tell whether these are on GPUs, and nothing reads one before all have been updated."""
+    for param in params:
+        array, rule = param._data[0], param.update_rule
+        if array is None or rule is None:
+            continue
+        if not is_gpu_array(array) or array.dtype != np.float32 or param._loss_scale is not None:
+            return False
+        if not _is_one_kernel(rule) or rule._hook_table:
+            return False
+    return True
 
 
 class Optimizer:
@@ -94,9 +116,10 @@ class Optimizer:
     def call_hook(self, hook: Any) -> None:
         if getattr(hook, "call_for_each_param", False):
             spared = self._fixed if getattr(hook, "_spares_fixed", False) else ()
-            for param in self.target.params():
-                if not spared or id(param) not in spared:
-                    hook(param.update_rule, param)
+            with in_one_launch(_is_one_kernel(hook)):
+                for param in self.target.params():
+                    if not spared or id(param) not in spared:
+                        hook(param.update_rule, param)
         else:
             hook(self)
 
@@ -279,8 +302,10 @@ class GradientMethod(Optimizer):
             params = [param for param in params if id(param) not in self._fixed]
             for param in fixed if self._hook_table else ():
                 param._zero_grad()  # what users' hooks added would pass for a gradient next time
-        for param in params if is_safe else ():
-            param.update()
+        if is_safe:
+            with in_one_launch(_may_wait(params)):
+                for param in params:
+                    param.update()
 
     def _survey(self, params: list[Parameter]) -> list[Parameter]:
         """Put this optimizer's rules in force and warn of mistakes. Return what must not move."""

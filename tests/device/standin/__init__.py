@@ -1,8 +1,8 @@
-"""A strict stand-in for CuPy, with two devices, for machines without a GPU.
+"""A stand-in for CuPy that computes on the host, with two devices, for machines without a GPU.
 
-It has only the names and parameters that `offered.txt` lists. It refuses implicit conversion to
-NumPy, host operands and arrays of a device that is not current. It wraps indexes that are out of
-range, returns 0-d arrays for scalars, and notices each wait for the GPU.
+It refuses implicit conversion to NumPy, host operands and arrays of a device that is not current.
+It wraps indexes that are out of range, returns 0-d arrays for scalars, and notices each wait for
+the GPU. Whether CuPy has a function or a parameter is for `tests.idle_gpu` to show.
 """
 
 import contextlib
@@ -15,7 +15,6 @@ import scipy.special
 from tests.device.standin import cudnn, nccl, rules
 from tests.device.standin.arrays import call, ndarray, ufunc, unwrap, wrap
 from tests.device.standin.kernels import RawKernel
-from tests.device.standin.rules import OFFERED, by_keyword
 
 CREATING = {"arange", "empty", "eye", "full", "identity", "indices", "linspace", "ones", "tri",
             "tril_indices", "triu_indices", "zeros"}  # fmt: skip
@@ -25,8 +24,8 @@ LOOSE = {"einsum", "polygamma", "where"}
 HOST_ONLY = {"broadcast_shapes", "can_cast", "isscalar", "issubdtype", "promote_types"}
 
 
-def _convert(name, source, kwargs):
-    kwargs.pop("blocking", None)
+def _convert(name, source, dtype=None, **kwargs):
+    kwargs["dtype"] = dtype
     if isinstance(source, ndarray):
         result = getattr(np, name)(source._host, **kwargs)
         if source._on == rules.state.current:
@@ -34,11 +33,10 @@ def _convert(name, source, kwargs):
     return wrap(np.array(unwrap(source, anywhere=True, host_too=True), **kwargs | {"copy": True}))
 
 
-def _function(name, parameters, function):
+def _function(name, function):
     def run(*args, **kwargs):
-        args, kwargs = by_keyword(name, parameters, args, kwargs)
         if name in CONVERTING:
-            return _convert(name, *args, kwargs)
+            return _convert(name, *args, **kwargs)
         if name in CREATING or name in LOOSE:
             if name == "where" and not isinstance(args[0], ndarray):
                 raise TypeError(f"where: Unsupported type {type(args[0])}")
@@ -54,14 +52,13 @@ def _function(name, parameters, function):
 
 def _mirror(title, source):
     module = ModuleType(title)
-    for name, parameters in OFFERED[title].items():
+    for name in source.__all__:
         value = vars(source).get(name)
-        if isinstance(value, np.ufunc) or (value is not None and parameters == "ufunc"):
-            setattr(module, name, ufunc(value))
+        if isinstance(value, np.ufunc):
+            value = ufunc(value)
         elif callable(value) and not isinstance(value, type) and name not in HOST_ONLY:
-            setattr(module, name, _function(name, parameters, value))
-        elif name in vars(source):
-            setattr(module, name, value)
+            value = _function(name, value)
+        setattr(module, name, value)
     return module
 
 
@@ -72,14 +69,12 @@ class RandomState:
         self._stream = np.random.RandomState(np.random.PCG64(seed))
 
     def __getattr__(self, name):
-        if not isinstance(parameters := OFFERED["cupy.random"].get(name), list):
+        if name.startswith("_") or not hasattr(self._stream, name):
             raise AttributeError(name)
 
-        def draw(*args, **kwargs):
-            args, kwargs = by_keyword(name, parameters, args, kwargs)
-            dtype = kwargs.pop("dtype", None)
-            if dtype is not None and np.dtype(dtype) == np.float16:
-                raise TypeError("cupy.random only supports float32 and float64")
+        def draw(*args, dtype=None, **kwargs):
+            if args and isinstance(args[-1], np.dtype | type):
+                *args, dtype = args
             values = getattr(self._stream, name)(*unwrap(args), **unwrap(kwargs))
             return wrap(np.asarray(values, dtype))
 
@@ -98,8 +93,6 @@ def _random():
 
 class coo_matrix:
     def __init__(self, arg1, shape):
-        if arg1[0].dtype.char not in "?fdFD":
-            raise ValueError("Only bool, float32, float64, complex64 and complex128 are supported")
         self._host = scipy.sparse.coo_matrix(unwrap(arg1), shape)
 
     def tocsr(self):
@@ -121,6 +114,9 @@ def _modules():
     runtime = SimpleNamespace(
         getDeviceCount=lambda: rules.DEVICE_COUNT,
         getDevice=lambda: rules.state.current,
+        getDeviceProperties=lambda device: {"name": b"stand-in", "totalGlobalMem": 2**30},
+        driverGetVersion=lambda: 0,
+        runtimeGetVersion=lambda: 0,
         CUDARuntimeError=rules.CUDARuntimeError,
     )
     vars(cupy).update(
@@ -153,6 +149,7 @@ def _modules():
     modules = cupy, cupy.fft, cupy.linalg, cupy.random, cupy.cuda, cupyx, cupyx.scipy
     return {module.__name__: module for module in (*modules, special, sparse)} | {
         "cudnn": cudnn,
+        "cuda.pathfinder": cudnn.pathfinder,
         "cupy.cuda.nccl": nccl,
     }
 

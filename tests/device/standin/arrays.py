@@ -1,5 +1,6 @@
 """An array that computes with NumPy, and refuses what a ``cupy.ndarray`` refuses."""
 
+import ctypes
 import operator
 import sys
 from types import SimpleNamespace
@@ -7,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from tests.device.standin import rules
-from tests.device.standin.rules import OFFERED, Device, by_keyword, state, wait
+from tests.device.standin.rules import Device, state, wait
 
 # The size of these results depends on the values.
 WAITING = {"argwhere", "bincount", "compress", "extract", "flatnonzero", "histogram", "nonzero",
@@ -18,7 +19,7 @@ VIEWS = {"broadcast_arrays", "broadcast_to", "diagonal", "expand_dims", "flip", 
          "may_share_memory", "shares_memory", "item", "tolist", "tobytes"}  # fmt: skip
 COPY_IF_NEEDED = {"astype", "ascontiguousarray", "ravel", "reshape"}
 KEEP_LAYOUT = VIEWS | COPY_IF_NEEDED | {"array", "asarray", "asanyarray", "asfortranarray", "copy"}
-SCATTERED = {"add": "ilefdIL", "subtract": "iI", "maximum": "ifdIL", "minimum": "ifdIL"}
+SCATTERED = "iefdIL"  # the dtypes of add.at in CuPy 14.0
 
 
 def wrap(value, device=None, dense=False):
@@ -118,8 +119,6 @@ class ufunc:
         self._function, self.__name__ = function, function.__name__
 
     def __call__(self, *args, **kwargs):
-        if unknown := set(kwargs) - {"out", "dtype", "casting"}:
-            raise TypeError(f"Wrong arguments {unknown}")
         for x in args:
             if not isinstance(x, ndarray | int | float | complex | np.generic):
                 raise TypeError(f"Unsupported type {type(x)}")
@@ -130,20 +129,23 @@ class ufunc:
         return wrap(result, dense=True) if out is None else out
 
     def at(self, a, indices, b=None):
-        if a.dtype.char not in SCATTERED.get(self.__name__, ""):
+        if a.dtype.char not in SCATTERED:
             raise TypeError(f"cupy.{self.__name__}.at does not support {a.dtype}")
         self._function.at(unwrap(a), _index(a, indices)[0], unwrap(b))
 
-    def _reduction(self, method, names, *args, **kwargs):
-        if self.__name__ not in names:
-            raise NotImplementedError(f"`{self.__name__}.{method}` is not supported yet")
-        return call(method, getattr(self._function, method), args, kwargs)
-
     def reduce(self, array, axis=0):
-        return self._reduction("reduce", ("add", "multiply"), array, axis)
+        return call("reduce", self._function.reduce, (array, axis), {})
 
-    def accumulate(self, array, axis=0):
-        return self._reduction("accumulate", ("add", "multiply"), array, axis)
+
+class MemoryPointer:
+    def __init__(self, array):
+        self.ptr, self.device_id, self._array = array._host.ctypes.data, array._on, array
+
+    def copy_to_host_async(self, mem, size):
+        target = np.frombuffer((ctypes.c_ubyte * size).from_address(mem), np.uint8)
+        values = np.frombuffer(ctypes.string_at(self.ptr, size), np.uint8)
+        target[...] = values == 0  # anything but the values
+        rules.unfinished_copies.append((target, values))
 
 
 class ndarray:
@@ -160,6 +162,11 @@ class ndarray:
         for name in ("T", "real", "imag", "mT")
     )
 
+    def __init__(self, shape, dtype):
+        # Filled, so that reading what was never written shows.
+        self._host = np.full(shape, np.nan if np.dtype(dtype).kind == "f" else 77, dtype)
+        self._on = state.current
+
     @property
     def device(self):
         return Device(self._on)
@@ -171,7 +178,7 @@ class ndarray:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self._host.ctypes.data, device_id=self._on)
+        return MemoryPointer(self)
 
     @property
     def flags(self):
@@ -192,19 +199,9 @@ class ndarray:
         found = getattr(module, function.__name__, None)
         return NotImplemented if found is None or np.ndarray in types else found(*args, **kwargs)
 
-    def get(self, stream=None, order="C", out=None, blocking=True):
-        values = self._host.copy(order)
-        if out is None:
-            out = np.empty_like(values)
-        if (out.shape, out.dtype) != (self.shape, self.dtype):
-            raise ValueError("out does not match the array")
-        if blocking:
-            wait("get")
-            out[...] = values
-        else:
-            out[...] = np.zeros_like(values) == values  # anything but the values
-            rules.unfinished_copies.append((out, values))
-        return out
+    def get(self, stream=None, order="C"):
+        wait("get")
+        return self._host.copy(order)
 
     def set(self, arr, stream=None):
         if not isinstance(arr, np.ndarray) or (arr.shape, arr.dtype) != (self.shape, self.dtype):
@@ -249,7 +246,6 @@ class ndarray:
 
 def _method(name):
     def method(self, *args, **kwargs):
-        args, kwargs = by_keyword(name, OFFERED["cupy.ndarray"][name], args, kwargs)
         return call(name, getattr(np.ndarray, name), (self, *args), kwargs)
 
     return method
@@ -274,8 +270,8 @@ def _conversion(kind):
     return method
 
 
-for _name, _parameters in OFFERED["cupy.ndarray"].items():
-    if isinstance(_parameters, list) and _name not in vars(ndarray) and hasattr(np.ndarray, _name):
+for _name, _value in vars(np.ndarray).items():
+    if callable(_value) and not _name.startswith("_") and _name not in vars(ndarray):
         setattr(ndarray, _name, _method(_name))
 for _kind in bool, int, float, complex:
     setattr(ndarray, f"__{_kind.__name__}__", _conversion(_kind))

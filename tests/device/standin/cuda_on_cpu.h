@@ -39,26 +39,37 @@ static ucontext_t scheduler, contexts[1024];
 static State states[1024];
 static std::function<void()> body;
 
+static bool in_coroutine, has_diverged;
+
 inline void pause(State state) {
+  if (!in_coroutine) {
+    has_diverged = true;
+    return;
+  }
   states[threadIdx.x] = state;
   swapcontext(&contexts[threadIdx.x], &scheduler);
 }
 
 // Returns false if the threads of a warp or a block disagree about where to meet.
-inline bool run_block(bool has_barriers) {
-  const unsigned count = blockDim.x;
-  if (!has_barriers) {
-    for (threadIdx.x = count; threadIdx.x-- > 0;) body();
-    return true;
-  }
-  static std::vector<char> stacks(1024 * STACK / 4);
-  if (count * STACK > stacks.size()) return false;
-  for (unsigned i = 0; i < count; ++i) {
+inline bool run_block() {
+  const unsigned count = blockDim.x, last = count - 1;
+  static std::vector<char> stacks(1024 * STACK);
+  const auto prepare = [](unsigned i) {
     getcontext(&contexts[i]);
     contexts[i].uc_stack.ss_sp = &stacks[i * STACK];
     contexts[i].uc_stack.ss_size = STACK;
     makecontext(&contexts[i], +[] { body(), pause(DONE); }, 0);
+  };
+  in_coroutine = true, has_diverged = false;
+  prepare(last);
+  swapcontext(&scheduler, &contexts[threadIdx.x = last]);
+  if (states[last] == DONE) {  // it met no barrier, so the others need no coroutines
+    in_coroutine = false;
+    for (threadIdx.x = last; threadIdx.x-- > 0;) body();
+    return !has_diverged;
   }
+  for (unsigned i = 0; i < last; ++i) prepare(i);
+  bool last_is_ahead = true;
   const auto agree = [](unsigned first, unsigned n) {
     return std::count(states + first, states + first + n, states[first]) == n;
   };
@@ -67,7 +78,8 @@ inline bool run_block(bool has_barriers) {
       warp -= 32;
       do {
         for (unsigned i = warp + 32; i-- > warp;)
-          swapcontext(&scheduler, &contexts[threadIdx.x = i]);
+          if (!std::exchange(last_is_ahead, false))
+            swapcontext(&scheduler, &contexts[threadIdx.x = i]);
         if (!agree(warp, 32)) return false;
       } while (states[warp] == AT_SHUFFLE);
     }
@@ -99,12 +111,12 @@ void call(void (*kernel)(T...), void** args, std::index_sequence<i...>) {
 }
 
 template <class... T>
-bool launch(void (*kernel)(T...), const unsigned* sizes, void** args, bool has_barriers) {
+bool launch(void (*kernel)(T...), const unsigned* sizes, void** args) {
   gridDim = {sizes[0], sizes[1]}, blockDim = {sizes[2], 1};
   body = [=] { call(kernel, args, std::index_sequence_for<T...>()); };
   for (blockIdx.y = 0; blockIdx.y < gridDim.y; ++blockIdx.y)
     for (blockIdx.x = 0; blockIdx.x < gridDim.x; ++blockIdx.x)
-      if (!run_block(has_barriers)) return false;
+      if (!run_block()) return false;
   return true;
 }
 
@@ -122,8 +134,8 @@ T __shfl_xor_sync(unsigned, T value, int mask) {
   return value;
 }
 
-#define EXPORT(name)                                                                     \
-  extern "C" const char* name##_signature() { return shim::signature(name); }            \
-  extern "C" bool name##_launch(const unsigned* sizes, void** args, bool has_barriers) { \
-    return shim::launch(name, sizes, args, has_barriers);                                \
+#define EXPORT(name)                                                          \
+  extern "C" const char* name##_signature() { return shim::signature(name); } \
+  extern "C" bool name##_launch(const unsigned* sizes, void** args) {         \
+    return shim::launch(name, sizes, args);                                   \
   }

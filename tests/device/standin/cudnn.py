@@ -1,4 +1,4 @@
-"""The part of ``nvidia-cudnn-frontend`` that convolutions use, reading memory through pointers.
+"""The part of ``nvidia-cudnn-frontend`` that Kusari uses, reading memory through pointers.
 
 It checks what Kusari says about shapes, strides and padding. It is no evidence about cuDNN.
 """
@@ -8,12 +8,18 @@ import enum
 from types import SimpleNamespace
 
 import numpy as np
+import scipy.special
 
 from tests.device.standin.rules import state
 
 data_type = SimpleNamespace(HALF=np.float16, FLOAT=np.float32, DOUBLE=np.float64)
 heur_mode = enum.Enum("heur_mode", "A FALLBACK")
-numerical_note = enum.Enum("numerical_note", "TENSOR_CORE DOWN_CONVERT_INPUTS NONDETERMINISTIC")
+numerical_note = enum.Enum(
+    "numerical_note", "TENSOR_CORE DOWN_CONVERT_INPUTS NONDETERMINISTIC FFT WINOGRAD"
+)
+__version__ = "mock"
+pathfinder = SimpleNamespace(loaded=set())
+pathfinder.load_nvidia_dynamic_lib = pathfinder.loaded.add
 
 # Each engine's notes, bytes of workspace and milliseconds, in the order of the heuristic.
 ENGINES = [
@@ -31,7 +37,12 @@ class cudnnGraphNotSupportedError(Exception):
     pass
 
 
+def backend_version():
+    return 0
+
+
 def create_handle():
+    assert "cudart" in pathfinder.loaded
     return SimpleNamespace(gpu=state.current)
 
 
@@ -40,8 +51,11 @@ def set_stream(handle, stream):
 
 
 class tensor:
-    def __init__(self, dim=None, stride=None):
-        self.dim, self.stride = dim, stride
+    def __init__(self, dim=None, stride=None, data_type=None):
+        self.dim, self.stride, self.data_type = dim, stride, data_type
+
+    def set_data_type(self, data_type):
+        self.data_type = data_type
 
     def set_output(self, is_output):
         return self
@@ -56,22 +70,45 @@ class tensor:
 
     def at(self, pointer, dtype):
         assert pointer % 16 == 0 and len(self.dim) in (4, 5)
-        size = np.dtype(dtype).itemsize
-        memory = (ctypes.c_char * int(np.prod(self.dim) * size)).from_address(pointer)
+        dtype = np.dtype(self.data_type or dtype)
+        size, span = dtype.itemsize, 1 + np.dot(np.array(self.dim) - 1, self.stride)
+        memory = (ctypes.c_char * int(span * size)).from_address(pointer)
         return np.ndarray(self.dim, dtype, memory, strides=[n * size for n in self.stride])
 
 
 class pygraph:
     tensor = tensor
 
-    def __init__(self, *, io_data_type, compute_data_type, handle):
+    def __init__(self, *, io_data_type, intermediate_data_type, compute_data_type, handle):
         self._dtype, self._built = io_data_type, set()
         graphs.append(self)
 
     def _convolution(self, unknown, pre_padding, post_padding, stride, dilation, **known):
         self._geometry = pre_padding, post_padding, stride, dilation
         self._unknown, self._tensors = unknown, known | {unknown: tensor()}
+        self._compute = self._convolve
         return self._tensors[unknown]
+
+    def _attention(
+        self, results, attn_scale, bias=None, use_causal_mask=False,
+        use_causal_mask_bottom_right=False, **known,
+    ):  # fmt: skip
+        self._unknown, self._compute, self._scale = None, self._attend, attn_scale
+        queries, keys = known["q"].dim[2], known["k"].dim[2]
+        reach = 0 if use_causal_mask else keys - queries if use_causal_mask_bottom_right else keys
+        self._visible = np.tri(queries, keys, reach, bool)
+        self._tensors = (
+            known | {name: tensor() for name in results} | ({"bias": bias} if bias else {})
+        )
+        return [self._tensors[name] for name in results]
+
+    def sdpa(self, q, k, v, generate_stats, **options):
+        return self._attention(("o", "stats"), q=q, k=k, v=v, **options)
+
+    def sdpa_backward(self, q, k, v, o, dO, stats, use_deterministic_algorithm, **options):
+        return self._attention(
+            ("dq", "dk", "dv"), q=q, k=k, v=v, o=o, do=dO, stats=stats, **options
+        )
 
     def conv_fprop(self, image, weight, **geometry):
         return self._convolution("y", x=image, w=weight, **geometry)
@@ -83,6 +120,9 @@ class pygraph:
         return self._convolution("w", x=image, y=loss, **geometry)
 
     def validate(self):
+        if self._unknown is None:
+            assert all(t.stride[3] == 1 and len(t.dim) == 4 for t in self._tensors.values())
+            return
         x, w, y = (np.array(self._tensors[name].dim) for name in "xwy")
         before, after, stride, dilation = map(np.array, self._geometry)
         size = (x[2:] + before + after - dilation * (w[2:] - 1) - 1) // stride + 1
@@ -115,7 +155,23 @@ class pygraph:
         assert index in self._built and handle.gpu == state.current
         executed.append(index)
         state.time += ENGINES[index][2]
-        arrays = {name: t.at(pointers[t], self._dtype) for name, t in self._tensors.items()}
+        self._compute({name: t.at(pointers[t], self._dtype) for name, t in self._tensors.items()})
+
+    def _attend(self, arrays):
+        q, k, v = (arrays[name].astype(np.float64) for name in "qkv")
+        scores = self._scale * np.einsum("bhqd,bhkd->bhqk", q, k) + arrays.get("bias", 0)
+        scores = np.where(self._visible, scores, -np.inf)
+        if "do" not in arrays:
+            arrays["stats"][...] = scipy.special.logsumexp(scores, 3, keepdims=True)
+            arrays["o"][...] = np.exp(scores - arrays["stats"]) @ v
+            return
+        weights, g = np.exp(scores - arrays["stats"]), arrays["do"].astype(np.float64)
+        slopes = np.einsum("bhqd,bhkd->bhqk", g, v) - (g * arrays["o"]).sum(3, keepdims=True)
+        slopes *= self._scale * weights
+        arrays["dq"][...], arrays["dk"][...] = slopes @ k, slopes.mT @ q
+        arrays["dv"][...] = weights.mT @ g
+
+    def _convolve(self, arrays):
         result = arrays[self._unknown]
         result[...] = 0
         x, w, y = (arrays[name].astype(np.float64) for name in "xwy")

@@ -56,7 +56,5 @@ class RawKernel:
         if min(sizes) < 1 or sizes[1] > 65535 or sizes[2] > 1024 or sizes[2] % 32:
             raise ValueError(f"{self.name}: invalid grid {grid} or block {block}")
         pointers = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
-        # Only kernels that loop over the grid are sure to meet at no barrier.
-        has_barriers = "OVER_GRID" not in self._code.partition(f"KERNEL {self.name}(")[2]
-        if not launch((ctypes.c_uint * 3)(*sizes), pointers, has_barriers):
+        if not launch((ctypes.c_uint * 3)(*sizes), pointers):
             raise RuntimeError(f"The threads of {self.name} diverge at a barrier")

@@ -1,41 +1,9 @@
-"""The stand-in's devices, and the list of what the real CuPy offers."""
+"""The stand-in's devices, streams and events."""
 
 import contextlib
 import threading
-from pathlib import Path
 
 DEVICE_COUNT = 2
-
-
-def _read_offered():
-    spaces = {}
-    for line in Path(__file__).with_name("offered.txt").read_text().splitlines()[1:]:
-        if line.startswith("["):
-            names = spaces[line[1:-1]] = {}
-        else:
-            name, _, kind = line.partition(" ")
-            names[name] = list(filter(None, kind[1:-1].split(","))) if "(" in kind else kind
-    return spaces
-
-
-OFFERED = _read_offered()
-"""For each module and name: a list of parameters, "ufunc", or "" if that is not known."""
-
-
-def by_keyword(name, parameters, args, kwargs):
-    """Refuse arguments that CuPy's function lacks. Name those that NumPy may order otherwise."""
-    if not isinstance(parameters, list):
-        return args, kwargs
-    if "**" not in parameters and (unknown := set(kwargs) - set(parameters)):
-        raise TypeError(f"CuPy's {name}() takes no {sorted(unknown)}")
-    if "*args" in parameters:
-        return args, kwargs
-    positional = parameters[: parameters.index("*")] if "*" in parameters else parameters
-    if len(args) > len(positional):
-        raise TypeError(f"CuPy's {name}() takes only {positional} by position")
-    options = [i for i, p in enumerate(positional) if p in ("dtype", "out", "keepdims")]
-    first = min(options, default=len(args))
-    return args[:first], dict(zip(positional[first:], args[first:], strict=False)) | kwargs
 
 
 class _State(threading.local):
@@ -78,6 +46,8 @@ class Device:
     @property
     def pci_bus_id(self):
         return f"0000:{self.id:02}:00.0"
+
+    compute_capability = "90"
 
     def use(self):
         if not 0 <= self.id < DEVICE_COUNT:

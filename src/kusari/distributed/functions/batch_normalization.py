@@ -13,6 +13,8 @@ from kusari.backend import get_device_from_array
 from kusari.backend.devices import CPU
 from kusari.distributed.communicators import Communicator
 from kusari.functions.normalization.batch import BatchNormalization
+from kusari.kernels import normalization as kernels
+from kusari.kernels.normalization import Running
 from kusari.utils.array import Array
 
 
@@ -45,9 +47,10 @@ class MultiNodeBatchNormalizationFunction(BatchNormalization):
         self.comm, self._parts = comm, comm.size
 
     def _moments(self, x: Array) -> tuple[Array, Array, int]:
+        """Return the joined batch's means and variances, and its number of rows."""
         channel, label = self.comm._channel, f"batch norm of {x.shape[1]} {x.dtype} channels"
         self._back = f"the backward pass of {label}, call {channel.next_number('collective')}"
-        own_mean, own_var, own_count = super()._moments(x)
+        (own_mean, own_var), own_count = kernels.column_moments(x), len(x)
         mean, var = (CPU.send(v).astype(np.float64) for v in (own_mean, own_var))
         # Rounding squares of float32 means in float64 costs less than rounding the means did.
         # Nothing is wider than float64, so there each rank's mean gets a place of its own.
@@ -67,11 +70,16 @@ class MultiNodeBatchNormalizationFunction(BatchNormalization):
             between = np.maximum(square - mean * mean, 0)
         return _like(mean, own_mean), _like(within + between, own_var), count
 
-    def _unbiasing(self) -> float:
-        if not (self.unbiases_by_rank and self._is_even):
-            return super()._unbiasing()
-        count = self._count // self._parts
-        return count / max(count - 1, 1)
+    def _normalized(self, x: Array, gamma: Array, beta: Array, running: Running) -> Sequence[Array]:
+        mean, var, self._count = self._moments(x)
+        if self._count:
+            parts = self._parts if self.unbiases_by_rank and self._is_even else 1
+            kernels.move_statistics(running, mean, var, self._count // parts, self.decay)
+        return kernels.normalized_by(x, gamma, beta, mean, var, self.eps)
+
+    def _gradients(self, x: Array, gy: Array, gamma: Array, mean: Array, *rest: Any) -> Any:
+        sums = self._joined(*kernels.column_grad_sums(x, gy, mean))
+        return kernels.gradients_by(sums, self._count, x, gy, gamma, mean, *rest)
 
     def _joined(self, *sums: Any) -> Sequence[Any]:
         if isinstance(sums[0], Variable):

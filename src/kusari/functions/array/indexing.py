@@ -77,7 +77,7 @@ class GetItemGrad(Op):
         elif (gx := added_rows(self.slices, gy, self._in_shape)) is None:
             # An element may have been read many times, and float16 sums would stall.
             gx = xp.zeros(self._in_shape, np.float32 if gy.dtype == np.float16 else gy.dtype)
-            xp.add.at(gx, self.slices, gy.astype(gx.dtype, copy=False))
+            embedding.add_at(gx, self.slices, gy.astype(gx.dtype, copy=False))
         return (gx.astype(gy.dtype, copy=False),)
 
     def vjp(self, needs: Sequence[int], g: Any) -> Sequence[Any]:

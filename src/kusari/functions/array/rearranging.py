@@ -23,6 +23,7 @@ from kusari.functions.array.shapes import Cast, reshape
 from kusari.functions.checks import check_axis, check_indexes, check_ndim, refuse_any
 from kusari.functions.composition import Grads, along
 from kusari.kernels import elementwise
+from kusari.kernels.embedding import add_at
 from kusari.utils.array import Array
 
 __all__ = [
@@ -50,7 +51,7 @@ class ScatterAdd(Op):
             if total is not None:
                 return (elementwise.add(a, total),)
         y = a.astype(np.float64 if a.dtype.kind == "f" else a.dtype)
-        get_array_module(a).add.at(y, self.slices, b.astype(y.dtype, copy=False))
+        add_at(y, self.slices, b.astype(y.dtype, copy=False))
         return (y.astype(a.dtype, copy=False),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:

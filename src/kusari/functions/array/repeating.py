@@ -62,8 +62,14 @@ class Repeat(Op):
             raise ValueError(f"repeats has {len(self.repeats)} entries for {length} elements.")
 
     def forward(self, inputs: Arrays) -> Arrays:
-        repeats = self.repeats[0] if len(self.repeats) == 1 else list(self.repeats)
-        return (inputs[0].repeat(repeats, self.axis),)
+        (x,) = inputs
+        if len(self.repeats) == 1:
+            return (x.repeat(self.repeats[0], self.axis),)
+        # CuPy's `repeat` would wait for the GPU to add up the counts.
+        return (x.take(get_array_module(x).asarray(self._sources()), self.axis),)
+
+    def _sources(self) -> np.ndarray:
+        return np.arange(len(self.repeats)).repeat(np.array(self.repeats, int))
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         original = self.inputs[0].shape
@@ -72,8 +78,7 @@ class Repeat(Op):
         if len(self.repeats) == 1:
             copies = gy.reshape((*shape[: axis + 1], *self.repeats, *shape[axis + 1 :]))
             return (Sum(axis + 1).on(copies).reshape(original),)
-        read = np.arange(shape[axis]).repeat(self.repeats)
-        return (GetItemGrad(along(axis, read), shape).on(gy).reshape(original),)
+        return (GetItemGrad(along(axis, self._sources()), shape).on(gy).reshape(original),)
 
 
 def tile(x: Operand, reps: int | Sequence[int]) -> Variable:

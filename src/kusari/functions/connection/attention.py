@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from kusari.autograd import Operand, Variable, as_variable, peek
+from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
+from kusari.backend import get_array_module
+from kusari.backend.arrays import is_gpu_array
+from kusari.configuration import config
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_floats
@@ -13,6 +19,8 @@ from kusari.functions.composition import at_least_float32
 from kusari.functions.math.products import matmul
 from kusari.functions.noise.dropping import dropout
 from kusari.functions.precision import cast_like
+from kusari.functions.rnn.fused import Fused
+from kusari.kernels import attention as kernels
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
 
@@ -47,6 +55,51 @@ def _zeroed(x: Variable, used: Array) -> Variable:
     return x if x.xp is np and used.all() else Masked(used[..., None]).apply((x,))[0]
 
 
+def _causal_mask(q: Operand, k: Operand) -> Array:
+    queries, keys = q.shape[-2], k.shape[-2]
+    return get_array_module(q).tri(queries, keys, keys - queries, dtype=bool)
+
+
+def _weighted(
+    q: Variable, k: Variable, v: Variable, offsets: Operand | None, scale: float, ratio: float = 0
+) -> Variable:
+    """Compute attention from differentiable parts, in at least float32."""
+    q, k, v = map(at_least_float32, (q, k, v))
+    scores = matmul(q * scale, k, transb=True)
+    weights = softmax(scores if offsets is None else scores + cast_like(offsets, q), -1)
+    return matmul(dropout(weights, ratio) if ratio else weights, v)
+
+
+class Attention(Fused):
+    """Inputs: q, k and v, as `kusari.kernels.attention` takes them. It keeps no scores."""
+
+    def __init__(self, offsets: Array | None, causal: bool, scale: float) -> None:
+        self.offsets, self.causal, self.scale = offsets, causal, scale
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1, 2)
+        self._results = kernels.attention(*inputs, self.offsets, self.causal, self.scale)
+        return self._results[:1]
+
+    def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Arrays:
+        saved = *inputs, self.offsets, *self._results
+        return kernels.attention_grad(*saved, gys[0], self.causal, self.scale)
+
+    def composed(self, q: Variable, k: Variable, v: Variable) -> Sequence[Variable]:
+        offsets = q.xp.where(_causal_mask(q, k), 0, -np.inf) if self.causal else self.offsets
+        return (cast_like(_weighted(q, k, v, offsets, self.scale), q),)
+
+    def unchain(self) -> None:
+        super().unchain()
+        self._results = None, None
+
+
+def _has_a_kernel(q: Variable, k: Variable, v: Variable) -> bool:
+    """Only cuDNN computes attention as a whole, and only for heads of float16."""
+    is_heads = q.ndim == 4 and q.shape[:2] == k.shape[:-2] == v.shape[:-2]
+    return is_heads and q.dtype == np.float16 and k.size > 0 and is_gpu_array(peek(q))
+
+
 @recorded_whole
 def scaled_dot_product_attention(
     query: Operand,
@@ -79,23 +132,28 @@ def scaled_dot_product_attention(
     variable([2., 3., 5.])
     """
     _check(query, key, value, mask)
-    q, k, v = (at_least_float32(as_variable(x)) for x in (query, key, value))
-    xp, n_queries, n_keys = q.xp, q.shape[-2], k.shape[-2]
-    visible = xp.tri(n_queries, n_keys, n_keys - n_queries, dtype=bool) if causal else None
+    q, k, v = map(as_variable, (query, key, value))
+    scale = max(q.shape[-1], 1) ** -0.5 if scale is None else scale
+    is_dropping = dropout_ratio and config.train
+    is_whole = _has_a_kernel(q, k, v) and not is_dropping and (mask is None or mask.dtype == bool)
+    if is_whole and mask is None and not (causal and q.shape[-2] > k.shape[-2]):
+        return Attention(None, causal, float(scale)).apply((q, k, v))[0]
+
+    xp, visible, offsets = q.xp, _causal_mask(q, k) if causal else None, None
     if mask is not None:
         allowed = peek(mask) if mask.dtype == bool else peek(mask) != -np.inf
         visible = xp.atleast_2d(allowed if visible is None else visible & allowed)
     if visible is not None:
         sees, seen = visible.any(-1), visible.any(-2)
         q, k, v = _zeroed(q, sees), _zeroed(k, seen), _zeroed(v, seen)
-
-    scores = matmul(q * (max(q.shape[-1], 1) ** -0.5 if scale is None else scale), k, transb=True)
-    if visible is not None:
-        offsets = xp.where(visible | ~sees[..., None], 0, -np.inf).astype(q.dtype)
+        offsets = xp.where(visible | ~sees[..., None], 0, -np.inf)
+        offsets = offsets.astype(q.dtype if is_whole else np.promote_types(q.dtype, np.float32))
         if mask is not None and mask.dtype != bool:
-            offsets = Masked(visible).on(cast_like(mask, q)) + offsets
-        scores += offsets
-    weights = softmax(scores, -1)
-    y = matmul(dropout(weights, dropout_ratio) if dropout_ratio else weights, v)
+            offsets = Masked(visible).on(cast_like(mask, offsets)) + offsets
+    if is_whole and offsets is not None:
+        node = Attention(offsets[(None,) * (4 - offsets.ndim)], False, float(scale))
+        (y,) = node.apply((q, k, v))
+    else:
+        y = _weighted(q, k, v, offsets, scale, dropout_ratio)
     result: Variable = cast_like(y if visible is None else _zeroed(y, sees), query)
     return result

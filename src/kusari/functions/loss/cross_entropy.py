@@ -67,7 +67,7 @@ class SoftmaxCrossEntropy(Op):
         check_labels("softmax_cross_entropy", t, classes, self.ignore_label)
         labels = t.astype(np.int32).ravel()
         if self.ignore_label not in (None, -1):
-            labels[t.ravel() == self.ignore_label] = -1
+            return get_array_module(t).where(t.ravel() == self.ignore_label, -1, labels)
         return labels
 
     def forward(self, inputs: Arrays) -> Arrays:

@@ -13,10 +13,12 @@ from kusari.configuration import config
 from kusari.functions.array.shapes import Cast
 from kusari.functions.checks import as_axes, check_axis, check_floats
 from kusari.functions.math.sums import Mean, Sum
+from kusari.functions.normalization.lone_values import warn_of_lone_values
 from kusari.functions.precision import cast_like
 from kusari.kernels import elementwise
 from kusari.kernels import normalization as kernels
 from kusari.kernels.layout import as_matrix
+from kusari.kernels.normalization import Running
 from kusari.utils.array import Array, Shape
 from kusari.utils.type_check import InvalidType
 
@@ -83,7 +85,8 @@ def _as_parameter(vector: Array, like: Any) -> Array:
 class BatchNormalization(_Normalizing):
     """After `forward`, `mean`, `var` and `inv_std` hold the batch's statistics.
 
-    A subclass whose batch is spread over `_parts` processes overrides `_moments` and `_joined`.
+    A subclass whose batch is spread over `_parts` processes overrides `_normalized`,
+    `_gradients` and `_joined`.
     """
 
     _parts = 1
@@ -107,9 +110,13 @@ class BatchNormalization(_Normalizing):
                     f"A running statistic has shape {running.shape}, but gamma has {gamma.shape}."
                 )
 
-    def _moments(self, x: Array) -> tuple[Array, Array, int]:
-        """Return the means and variances of the columns, and the number of rows behind them."""
-        return *kernels.column_moments(x), len(x)
+    def _normalized(self, x: Array, gamma: Array, beta: Array, running: Running) -> Sequence[Array]:
+        """Do what `kernels.batch_norm` does, and note the number of rows behind the moments."""
+        self._count = len(x)
+        return kernels.batch_norm(x, gamma, beta, running, self.eps, self.decay)
+
+    def _gradients(self, *operands: Any) -> Sequence[Array]:
+        return kernels.batch_norm_grad(*operands)
 
     def _joined(self, *sums: Any) -> Sequence[Any]:
         """Turn sums over the rows at hand into sums over the whole batch."""
@@ -120,37 +127,26 @@ class BatchNormalization(_Normalizing):
 
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)
+        running = (None, None) if config.in_recomputing else (self.running_mean, self.running_var)
         x, gamma, beta = self._prepare(inputs)
-        mean, var, self._count = self._moments(x)
-        inv_std = (var + self.eps) ** -0.5
-        shape: Shape = inputs[1].shape
-        self.mean, self.var, self.inv_std = (v.reshape(shape) for v in (mean, var, inv_std))
-        if self._count and not config.in_recomputing:
-            self._blend(self.running_mean, self.mean)
-            self._blend(self.running_var, self.var * self._unbiasing())
-        return (self._like(kernels.column_affine(x, mean, gamma * inv_std, beta), inputs[0]),)
-
-    def _unbiasing(self) -> float:
-        return self._count / max(self._count - 1, 1)
-
-    def _blend(self, running: Array, latest: Array) -> None:
-        if running is not None:
-            running[...] = self.decay * running.astype(self._wide) + (1 - self.decay) * latest
+        y, *statistics = self._normalized(x, gamma, beta, running)
+        self.mean, self.var, self.inv_std = (v.reshape(inputs[1].shape) for v in statistics)
+        if self._count == 1 and x.size:
+            warn_of_lone_values(
+                "Batch normalization",
+                "channel",
+                "To evaluate, use kusari.using_config('train', False). To train, use larger "
+                "batches, or drop a last batch of one example.",
+            )
+        return (self._like(y, inputs[0]),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, gamma: Any) -> Sequence[Any]:
         if isinstance(gy, Variable):
             return self._recorded_vjp(gy, x, gamma)
-        columns, g = self._columns(x), self._columns(gy)
-        mean, inv_std = self.mean.ravel(), self.inv_std.ravel()
-        gbeta, covariance = self._joined(*kernels.column_grad_sums(columns, g, mean))
-        ggamma = covariance * inv_std
-        gx = None
-        if 0 in needs:
-            scale = self._vector(gamma) * inv_std
-            share = scale / -max(self._count, 1)
-            slope, offset = share * ggamma * inv_std, share * gbeta
-            gx = self._like(kernels.column_affine_grad(columns, g, mean, scale, slope, offset), x)
-        return gx, *(_as_parameter(self._own_share(grad), gamma) for grad in (ggamma, gbeta))
+        vectors = self._vector(gamma), self.mean.ravel(), self.inv_std.ravel()
+        gx, *grads = self._gradients(self._columns(x), self._columns(gy), *vectors, 0 in needs)
+        gx = None if gx is None else self._like(gx, x)
+        return gx, *(_as_parameter(self._own_share(grad), gamma) for grad in grads)
 
     def _recorded_vjp(self, gy: Any, x: Any, gamma: Any) -> Sequence[Any]:
         def joined_mean(value: Variable) -> Any:

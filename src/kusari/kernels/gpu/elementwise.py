@@ -1,4 +1,4 @@
-"""Optimizer updates in one pass, and activations that keep a channels-last layout."""
+"""Elementwise kernels that keep their operands' order in memory, such as channels-last."""
 
 from __future__ import annotations
 
@@ -6,64 +6,70 @@ from collections.abc import Callable
 from typing import Any
 
 from kusari.backend import is_array
-from kusari.kernels.gpu.launch import dense, empty, fused, memory_order, over_elements
+from kusari.kernels import activation, elementwise, gating  # noqa: F401
+from kusari.kernels.dispatch import plain_versions
+from kusari.kernels.gpu.launch import (
+    FLOAT32,
+    VERSIONS,
+    Version,
+    dense,
+    empty,
+    memory_order,
+    over_elements,
+)
 from kusari.utils.array import Array
 
-KEEP_LAYOUT = (
-    "add", "add_into", "subtract", "multiply", "divide", "scale", "shift", "relu", "clip",
-    "clip_grad", "leaky_relu_grad", "elu", "elu_grad", "sigmoid", "sigmoid_grad", "tanh",
-    "tanh_grad", "silu", "silu_grad",
+# The kernels of the source, and how many arrays each takes before its numbers.
+_IN_THE_SOURCE = {
+    "add": 2, "add_into": 2, "scale": 1, "relu": 1, "relu_grad": 2, "leaky_relu_grad": 2,
+}  # fmt: skip
+_ARITHMETIC = "add", "add_into", "subtract", "multiply", "divide", "scale", "shift"
+_ACTIVATIONS = (
+    "relu", "relu_grad", "clip", "clip_grad", "leaky_relu_grad", "elu", "elu_grad", "sigmoid",
+    "sigmoid_grad", "tanh", "tanh_grad", "silu", "silu_grad",
 )  # fmt: skip
 
 
-def in_memory_order(plain: Callable[..., Any]) -> Callable[..., Any]:
-    """Run an elementwise kernel on transposed views, since CuPy's results are all C-contiguous."""
+def _in_one_pass(name: str, plain: Callable[..., Any]) -> Callable[..., Any]:
+    """Run the source's kernel on float32, where it moves 16 bytes at a time."""
+
+    count = _IN_THE_SOURCE[name]
+
+    def run(*args: Any) -> Any:
+        x, numbers = args[0], args[count:]
+        for y in args[:count]:
+            if type(y) is not type(x) or y.dtype != FLOAT32 or y.shape != x.shape:
+                return plain(*args)
+        if numbers and type(numbers[0]) not in (int, float):
+            return plain(*args)
+        if not x.size or (name == "add_into" and not x.flags.c_contiguous):
+            return plain(*args)
+        operands = *map(dense, args[:count]), *map(float, numbers)
+        if name == "add_into":
+            return over_elements("elementwise", "add", x.size, *operands, x, each=4)
+        over_elements("elementwise", name, x.size, *operands, y := empty(*x.shape), each=4)
+        return y
+
+    return run
+
+
+def _in_memory_order(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Run `kernel` on transposed views, since CuPy's results are all C-contiguous."""
 
     def run(x: Array, *others: Any) -> Any:
         if x.flags.c_contiguous or any(is_array(y) and y.shape != x.shape for y in others):
-            return NotImplemented
-        order, inverse = memory_order(x)
-        result = plain(*(y.transpose(order) if is_array(y) else y for y in (x, *others)))
+            return kernel(x, *others)
+        order, inverse = memory_order(x.strides)
+        result = kernel(*[y.transpose(order) if is_array(y) else y for y in (x, *others)])
         return None if result is None else result.transpose(inverse)
 
     return run
 
 
-@fused
-def relu_grad(y: Array, gy: Array) -> Any:
-    if y.shape != gy.shape:
-        return NotImplemented
-    order, inverse = memory_order(y)
-    y, gy = dense(y.transpose(order)), dense(gy.transpose(order))
-    over_elements("elementwise", "relu_grad", y.size, y, gy, gx := empty(*y.shape))
-    return gx.transpose(inverse)
-
-
-def _in_place(name: str, arrays: tuple[Array, ...], *numbers: float) -> Any:
-    shape, dtype = arrays[0].shape, arrays[0].dtype
-    if not all(x.flags.c_contiguous and x.shape == shape and x.dtype == dtype for x in arrays):
-        return NotImplemented
-    if any(map(is_array, numbers)):  # a rate that lives on the GPU
-        return NotImplemented
-    over_elements("elementwise", name, arrays[0].size, *arrays, *map(float, numbers))
-    return None
-
-
-@fused
-def add_scaled(total: Array, x: Array, factor: float) -> Any:
-    return _in_place("add_scaled", (total, x), factor)
-
-
-@fused
-def sgd_update(param: Array, grad: Array, lr: float) -> Any:
-    return _in_place("add_scaled", (param, grad), -lr)
-
-
-@fused
-def momentum_update(param: Array, grad: Array, v: Array, *rates: float) -> Any:
-    return _in_place("momentum_update", (param, grad, v), *rates)
-
-
-@fused
-def adam_update(param: Array, grad: Array, m: Array, v: Array, *rates: float) -> Any:
-    return _in_place("adam_update", (param, grad, m, v), *rates)
+for _name in *_ARITHMETIC, *_ACTIVATIONS:
+    _kernel = plain_versions[_name]
+    if _name in _IN_THE_SOURCE:
+        _kernel = _in_one_pass(_name, _kernel)
+    # The activations get float16 once it has been widened.
+    _dtypes = "efd" if _name in _ARITHMETIC else "fd"
+    VERSIONS[_name] = Version("fused", _dtypes, _in_memory_order(_kernel))

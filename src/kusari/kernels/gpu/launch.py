@@ -3,23 +3,66 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from kusari.backend import is_array
-from kusari.backend.arrays import is_gpu_array, require_cupy
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Shape
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 SOURCES = Path(__file__).with_name("sources")
 OPTIONS = ("--std=c++17",)
 BLOCK = 256
 LARGEST = 2**31 - 1  # elements, so that a kernel may number them with an int
+FLOAT32, INT32 = np.dtype(np.float32), np.dtype(np.int32)
 _MOST_BLOCKS = 2**16
 
-FUSED: dict[str, Callable[..., Any]] = {}
+
+class Version(NamedTuple):
+    """A kernel's GPU version. `dtypes` has the letters of the first arguments that it takes."""
+
+    path: str
+    dtypes: str
+    run: Callable[..., Any]
+
+
+VERSIONS: dict[str, Version] = {}
+
+
+def offered(path: str, dtypes: str) -> Callable[[Kernel], Kernel]:
+    """Make a function the GPU version of the kernel with its name."""
+
+    def register(kernel: Kernel) -> Kernel:
+        VERSIONS[kernel.__name__] = Version(path, dtypes, kernel)
+        return kernel
+
+    return register
+
+
+def fused(kernel: Kernel) -> Kernel:
+    """Offer `kernel` for arrays of float32 and int32 that are not empty."""
+
+    def guarded(*args: Any) -> Any:
+        on_gpu = type(args[0])
+        for x in args:
+            if isinstance(x, on_gpu):
+                if not (0 < x.size <= LARGEST and x.dtype in (FLOAT32, INT32)):
+                    return NotImplemented
+            elif isinstance(x, np.ndarray):
+                return NotImplemented
+        return kernel(*args)
+
+    VERSIONS[kernel.__name__] = Version("fused", "f", guarded)
+    return kernel
+
+
+def cupy() -> Any:
+    """Return CuPy, which has been imported wherever there is an array on a GPU."""
+    return sys.modules["cupy"]
 
 
 def code_of(source: str) -> str:
@@ -27,51 +70,43 @@ def code_of(source: str) -> str:
 
 
 @functools.cache
-def _kernel(cupy: Any, source: str, name: str) -> Any:
+def compiled(module: Any, source: str, name: str) -> Any:
     # CuPy compiles a source once for each GPU, and keeps the result on disk.
-    return cupy.RawKernel(code_of(source), name, OPTIONS)
+    return module.RawKernel(code_of(source), name, OPTIONS)
 
 
 def launch(source: str, name: str, grid: tuple[int, ...], threads: int, *args: Any) -> None:
-    """Run a kernel on C-contiguous arrays, None for null, and Python integers and floats."""
-    _kernel(require_cupy(), source, name)(grid, (threads,), args)
+    """Run a kernel on arrays without gaps, None for null, and Python integers and floats."""
+    compiled(sys.modules["cupy"], source, name)(grid, (threads,), args)
 
 
-def over_elements(source: str, name: str, count: int, *args: Any) -> None:
+def by_value(*fields: Any) -> np.ndarray:
+    """Return a struct of i64s and pointers. CuPy passes a NumPy array of one element by value."""
+    numbers = [field if type(field) is int else field.data.ptr for field in fields]
+    return np.array(numbers, np.int64).view(f"V{8 * len(fields)}")
+
+
+def over_elements(source: str, name: str, count: int, *args: Any, each: int = 1) -> None:
     """Launch a kernel that loops over `count` positions, which is also its last argument."""
-    launch(source, name, (min(-(-count // BLOCK), _MOST_BLOCKS),), BLOCK, *args, count)
+    launch(source, name, (min(-(-count // (each * BLOCK)), _MOST_BLOCKS),), BLOCK, *args, count)
 
 
-def threads_for(width: int, each: int = 4) -> int:
+def threads_for(width: int, each: int = 4, most: int = BLOCK) -> int:
     """Return the size of a block in which a thread takes about `each` of `width` positions."""
-    return 32 * min(-(-width // (32 * each)), BLOCK // 32)
+    return min(32 * -(-width // (32 * each)), most)
 
 
 def dense(x: Array) -> Array:
     return x if x.flags.c_contiguous else x.copy()
 
 
-def empty(*shape: int, dtype: Any = np.float32) -> Array:
-    return require_cupy().empty(shape, dtype)
+def empty(*shape: int, dtype: Any = FLOAT32) -> Array:
+    return sys.modules["cupy"].ndarray(shape, dtype)
 
 
-def memory_order(x: Array) -> tuple[list[int], list[int]]:
-    """Return the axes of `x` from the outermost in memory to the innermost, and the inverse."""
-    order = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]))
-    return order, sorted(range(x.ndim), key=order.__getitem__)
-
-
-def _suits(x: Array) -> bool:
-    return is_gpu_array(x) and x.dtype in (np.float32, np.int32) and 0 < x.size <= LARGEST
-
-
-def fused(kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """Offer `kernel` for arrays of float32 and int32 that are not empty."""
-
-    def guarded(*args: Any) -> Any:
-        if args[0].dtype == np.float32 and all(map(_suits, filter(is_array, args))):
-            return kernel(*args)
-        return NotImplemented
-
-    FUSED[kernel.__name__] = guarded
-    return kernel
+@functools.lru_cache(maxsize=1024)
+def memory_order(strides: Shape) -> tuple[Shape, Shape]:
+    """Return the axes from the outermost in memory to the innermost, and the inverse."""
+    axes = range(len(strides))
+    order = tuple(sorted(axes, key=lambda axis: -abs(strides[axis])))
+    return order, tuple(sorted(axes, key=order.__getitem__))

@@ -15,6 +15,34 @@ typedef float* __restrict__ Out;
   for (i64 i = (i64)blockIdx.x * blockDim.x + threadIdx.x; i < (n); i += (i64)gridDim.x * blockDim.x)
 #define OVER_BLOCK(i, n) for (i64 i = threadIdx.x; i < (n); i += blockDim.x)
 
+// N neighbours, which one instruction moves if their address is `aligned`.
+template <int N>
+struct alignas(4 * N) Pack {
+  float lane[N];
+};
+
+template <class... T>
+HELPER bool aligned(const T*... pointers) {
+  return ((i64)pointers | ...) % 16 == 0;
+}
+
+template <int N>
+HELPER Pack<N> load(const float* at) {
+  return *(const Pack<N>*)at;
+}
+
+template <int N>
+HELPER void store(float* at, Pack<N> values) {
+  *(Pack<N>*)at = values;
+}
+
+template <int N, class Formula, class... Operand>
+HELPER Pack<N> each(Formula formula, Operand... packs) {
+  Pack<N> result;
+  for (int k = 0; k < N; ++k) result.lane[k] = formula(packs.lane[k]...);
+  return result;
+}
+
 // Combines one value of each thread, and gives all of them the result.
 template <class T, class Combine>
 HELPER T across_block(T value, Combine combine) {

@@ -1,22 +1,28 @@
-// One pass over arrays of n elements that lie in memory alike.
+// One pass over arrays of n elements that lie in memory alike. The result may replace an operand.
 
-KERNEL relu_grad(In y, In gy, Out gx, i64 n) { OVER_GRID(i, n) gx[i] = y[i] > 0 ? gy[i] : 0.0f; }
-
-KERNEL add_scaled(float* total, const float* x, double factor, i64 n) {
-  OVER_GRID(i, n) total[i] += (float)factor * x[i];
+template <class Formula, class... Operand>
+HELPER void map(float* y, i64 n, Formula formula, const Operand*... x) {
+  const i64 packs = aligned(y, x...) ? n / 4 : 0;
+  OVER_GRID(i, packs) store(y + 4 * i, each<4>(formula, load<4>(x + 4 * i)...));
+  OVER_GRID(i, n - 4 * packs) y[4 * packs + i] = formula(x[4 * packs + i]...);
 }
 
-KERNEL momentum_update(float* param, const float* grad, Out v, double lr, double momentum, i64 n) {
-  OVER_GRID(i, n) param[i] += v[i] = (float)momentum * v[i] - (float)lr * grad[i];
+KERNEL add(const float* a, const float* b, float* y, i64 n) {
+  map(y, n, [](float a, float b) { return a + b; }, a, b);
 }
 
-KERNEL adam_update(float* param, const float* grad, Out m, Out v, double beta1, double beta2,
-                   double eps, double step, double keep, i64 n) {
-  const float rate1 = 1 - beta1, rate2 = 1 - beta2;
-  OVER_GRID(i, n) {
-    const float g = grad[i];
-    const float mean = m[i] += rate1 * (g - m[i]);
-    const float square = v[i] += rate2 * (g * g - v[i]);
-    param[i] = (float)keep * param[i] - (float)step * mean / (sqrtf(square) + (float)eps);
-  }
+KERNEL scale(In x, double factor, Out y, i64 n) {
+  map(y, n, [=](float x) { return x * (float)factor; }, x);
+}
+
+KERNEL relu(In x, Out y, i64 n) {
+  map(y, n, [](float x) { return x < 0 ? 0.0f : x; }, x);
+}
+
+KERNEL relu_grad(In y, In gy, Out gx, i64 n) {
+  map(gx, n, [](float y, float gy) { return y > 0 ? gy : 0.0f; }, y, gy);
+}
+
+KERNEL leaky_relu_grad(const float* x, const float* gy, double slope, Out gx, i64 n) {
+  map(gx, n, [=](float x, float gy) { return x > 0 ? gy : gy * (float)slope; }, x, gy);
 }

@@ -1,131 +1,143 @@
 // The lattice of CTC and Gram-CTC, as kernels/lattice.py describes it. State (j, i) is number
 // j * places + i. Lengths and ids are bounded here, since their checks may not have been read yet.
 
-struct Lattice {
-  const int* grams;
-  int places, longest, blank, symbols;
-
-  HELPER int states() const { return (longest + 1) * places; }
-
-  HELPER int id(int state) const {
-    const int j = state / places, i = state % places;
-    const int found = j == 0 ? blank : i == 0 ? -1 : grams[(i - 1) * longest + j - 1];
-    return found < symbols ? found : -1;
-  }
-
-  template <class Visit>
-  HELPER void over_sources(int state, Visit visit) const {
-    const int i = state % places - state / places, mine = id(state);
-    visit(state);
-    for (int source = i; i >= 0 && source < states(); source += places)
-      if (id(source) != mine) visit(source);
-  }
-
-  template <class Visit>
-  HELPER void over_targets(int state, Visit visit) const {
-    const int i = state % places, mine = id(state);
-    visit(state);
-    for (int j = 0; j <= longest && i + j < places; ++j)
-      if (id(j * places + i + j) != mine) visit(j * places + i + j);
-  }
-};
-
-// A sum of masses, which are logarithms: each one's share is exp(mass - peak) / total.
-struct Pool {
-  double peak, total;
-  HELPER double mass() const { return peak + log(total); }
-  HELPER double part(double mass) const { return exp(mass - (peak == -INF ? 0 : peak)); }
-};
-
+// The logarithm of a sum of exponentials. Masses need double, but their differences only float.
 template <class Over>
-HELPER Pool pooled(const double* masses, Over over) {
-  Pool pool = {-INF, 0};
-  over([&](int state) { pool.peak = fmax(pool.peak, masses[state]); });
-  over([&](int state) { pool.total += pool.part(masses[state]); });
-  if (pool.total < 1) pool.total = 1;
-  return pool;
+HELPER double pooled(const double* masses, Over over) {
+  double peak = -INF;
+  over([&](int state) { peak = fmax(peak, masses[state]); });
+  const double base = peak == -INF ? 0 : peak;
+  float total = 0;
+  over([&](int state) { total += expf((float)(masses[state] - base)); });
+  return base + logf(total);
 }
 
 HELPER int bounded(int value, i64 most) { return max(0, min(value, (int)most)); }
 
+struct Sizes {
+  i64 time, batch, symbols, length, longest, blank;
+  HELPER int places() const { return length + 1; }
+  HELPER int states() const { return (longest + 1) * places(); }
+};
+
+// A row's softmax is exp(x - peak - log_total).
+struct Normalizer {
+  float peak, log_total;
+  HELPER double log_probability(float logit) const { return (double)logit - peak - log_total; }
+};
+
 // A block for each frame of each sample.
 KERNEL normalize_frames(In logits, Out normalizers, i64 symbols) {
   const Softmax s = softmax_of(logits + blockIdx.x * symbols, symbols);
-  if (threadIdx.x == 0) ((Softmax*)normalizers)[blockIdx.x] = s;
+  if (threadIdx.x == 0) ((Normalizer*)normalizers)[blockIdx.x] = {s.peak, logf(s.total)};
 }
 
-// A block for each sample. `history` is (batch, kept, states). If `kept` is time + 1, it is left
-// holding each state's probability of lying on the path; 2 is enough for the loss alone.
-KERNEL lattice_paths(In logits, In normalizers, const int* grams, const int* frames,
-                     const int* lengths, double* history, double* scratch, Out loss, i64 time,
-                     i64 kept, i64 with_grad, i64 length, i64 longest, i64 blank, i64 symbols,
-                     double hopeless) {
-  const i64 sample = blockIdx.x, batch = gridDim.x;
-  const Lattice lattice = {grams + sample * length * longest, (int)length + 1, (int)longest,
-                           (int)blank, (int)symbols};
-  const int states = lattice.states(), live = bounded(frames[sample], time);
-  const int end = bounded(lengths[sample], length);
-  const auto after = [&](int t) { return history + (sample * kept + t % kept) * states; };
-  const auto arriving = [&](int t, int state) {
-    return pooled(after(t), [&](auto visit) { lattice.over_sources(state, visit); });
-  };
-
-  OVER_BLOCK(state, states) after(0)[state] = state == 0 ? 0 : -INF;
-  __syncthreads();
-  for (int t = 0; t < live; ++t) {
-    const Softmax s = ((const Softmax*)normalizers)[t * batch + sample];
-    In frame = logits + (t * batch + sample) * symbols;
-    OVER_BLOCK(state, states) {
-      const int id = lattice.id(state);
-      const double emission = id < 0 ? -INF : (double)frame[id] - s.peak - log((double)s.total);
-      after(t + 1)[state] = arriving(t, state).mass() + emission;
-    }
-    __syncthreads();
+// A block for each sample. `table` is (batch, 3, states): each state's id, the next state with that
+// id, and whether it is the first. The blanks are not linked.
+KERNEL lattice_states(const int* grams, int* table, Sizes n) {
+  const int states = n.states(), places = n.places();
+  int *ids = table + (i64)blockIdx.x * 3 * states, *next = ids + states, *is_first = next + states;
+  OVER_BLOCK(state, states) {
+    const int j = (int)state / places, i = (int)state % places;
+    const int id = j == 0   ? n.blank
+                   : i == 0 ? -1
+                            : grams[(blockIdx.x * n.length + i - 1) * n.longest + j - 1];
+    ids[state] = id < n.symbols ? id : -1;
+    is_first[state] = j > 0 && ids[state] >= 0;
   }
-  const Pool last = pooled(after(live), [&](auto visit) {
-    for (int state = end; state < states; state += lattice.places) visit(state);
-  });
-  if (threadIdx.x == 0) loss[sample] = last.mass() < -hopeless ? INF : 0 - last.mass();
-  if (!with_grad) return;
-
   __syncthreads();
   OVER_BLOCK(state, states) {
-    double& mass = after(live)[state];
-    mass = state % lattice.places == end ? last.part(mass) / last.total : 0;
-  }
-  Pool* pools = (Pool*)scratch + sample * states;
-  for (int t = live - 1; t > 0; --t) {
-    OVER_BLOCK(state, states) pools[state] = arriving(t, state);
-    __syncthreads();
-    OVER_BLOCK(state, states) {
-      double flow = 0;
-      lattice.over_targets(state, [&](int target) {
-        flow += after(t + 1)[target] * pools[target].part(after(t)[state]) / pools[target].total;
-      });
-      after(t)[state] = flow;
-    }
-    __syncthreads();
+    int other = state < places || ids[state] < 0 ? states : state + 1;
+    while (other < states && ids[other] != ids[state]) ++other;
+    next[state] = other;
+    if (other < states) is_first[other] = false;
   }
 }
 
-// A block for each frame of each sample.
-KERNEL lattice_grad(In logits, In normalizers, const int* grams, const int* frames,
-                    const double* history, In loss, float* grad, i64 batch, i64 length, i64 longest,
-                    i64 blank, i64 symbols) {
-  const i64 t = blockIdx.x / batch, sample = blockIdx.x % batch, kept = gridDim.x / batch + 1;
-  const Lattice lattice = {grams + sample * length * longest, (int)length + 1, (int)longest,
-                           (int)blank, (int)symbols};
-  const Softmax s = ((const Softmax*)normalizers)[blockIdx.x];
+// The grid is (samples, directions), and `masses` is (directions, batch, kept, states), where
+// `kept` is the number of frames, or 2 for the loss alone. Forwards, a mass is that of the paths
+// from the start into a state; backwards, from it to the end. Both include the state's emission.
+KERNEL lattice_paths(In logits, In normalizers, const int* table, const int* frames,
+                     const int* lengths, double* masses, Out loss, i64 kept, double hopeless,
+                     Sizes n) {
+  const i64 sample = blockIdx.x;
+  const bool backwards = blockIdx.y;
+  const int states = n.states(), places = n.places(), live = bounded(frames[sample], n.time);
+  const int end = bounded(lengths[sample], n.length), longest = n.longest;
+  const int* ids = table + sample * 3 * states;
+  const auto at = [&](int t) {
+    return masses + ((backwards * n.batch + sample) * kept + (kept == 2 ? t & 1 : t)) * states;
+  };
+
+  for (int step = 0; step < live; ++step) {
+    const int t = backwards ? live - 1 - step : step;
+    const Normalizer normalizer = ((const Normalizer*)normalizers)[t * n.batch + sample];
+    In frame = logits + (t * n.batch + sample) * n.symbols;
+    for (int state = threadIdx.x; state < states; state += blockDim.x) {
+      const int id = ids[state], j = state / places, i = state - j * places;
+      const float logit = id < 0 ? 0 : frame[id];
+      double mass;
+      if (step == 0) {
+        mass = (backwards ? i == end : i == j) ? 0 : -INF;
+      } else if (backwards) {
+        mass = pooled(at(t + 1), [&](auto visit) {
+          visit(state);
+          for (int k = 0; k <= longest && i + k < places; ++k)
+            if (ids[k * places + i + k] != id) visit(k * places + i + k);
+        });
+      } else {
+        mass = pooled(at(t - 1), [&](auto visit) {
+          visit(state);
+          for (int source = i - j; i >= j && source < states; source += places)
+            if (ids[source] != id) visit(source);
+        });
+      }
+      at(t)[state] = id < 0 ? -INF : mass + normalizer.log_probability(logit);
+    }
+    __syncthreads();
+  }
+  if (backwards || threadIdx.x > 0) return;
+  double total = end == 0 ? 0 : -INF;
+  if (live > 0)
+    total = pooled(at(live - 1), [&](auto visit) {
+      for (int state = end; state < states; state += places) visit(state);
+    });
+  loss[sample] = total < -hopeless ? INF : 0 - total;
+}
+
+// A block for each frame of each sample. A state's chance of lying on the path is a softmax over
+// the frame's states, so that rounding in the masses cannot add up from frame to frame.
+KERNEL lattice_grad(In logits, In normalizers, const int* table, const int* frames,
+                    const double* masses, In loss, float* grad, Sizes n) {
+  const i64 t = blockIdx.x / (unsigned)n.batch, sample = blockIdx.x % (unsigned)n.batch;
+  const int states = n.states();
+  const int *ids = table + sample * 3 * states, *next = ids + states, *is_first = next + states;
+  const Normalizer normalizer = ((const Normalizer*)normalizers)[blockIdx.x];
   const bool counts = t < frames[sample] && loss[sample] != INF;
-  In frame = logits + blockIdx.x * symbols;
-  float* row = grad + blockIdx.x * symbols;
-  OVER_BLOCK(i, symbols) row[i] = counts ? expf(frame[i] - s.peak) / s.total : 0.0f;
-  __syncthreads();
+  In frame = logits + blockIdx.x * n.symbols;
+  float* row = grad + blockIdx.x * n.symbols;
+  OVER_BLOCK(i, n.symbols) row[i] = counts ? expf(normalizer.log_probability(frame[i])) : 0.0f;
   if (!counts) return;
-  // Each symbol is one thread's, which adds its states in order.
-  const double* on_path = history + (sample * kept + t + 1) * lattice.states();
-  for (int state = 0; state < lattice.states(); ++state) {
-    const int id = lattice.id(state);
-    if (id >= 0 && id % blockDim.x == threadIdx.x) row[id] -= on_path[state];
+
+  const double *into = masses + (sample * n.time + t) * states;
+  const double* onward = into + n.batch * n.time * states;
+  const auto through = [&](int state) -> double {
+    if (into[state] == -INF) return -INF;
+    return into[state] + (onward[state] - normalizer.log_probability(frame[ids[state]]));
+  };
+  double peak = -INF, total = 0, blanks = 0;
+  OVER_BLOCK(state, states) peak = fmax(peak, through(state));
+  peak = across_block(peak, [](double a, double b) { return fmax(a, b); });
+  const auto part = [&](int state) { return expf((float)(through(state) - peak)); };
+  OVER_BLOCK(state, states) (state < n.places() ? blanks : total) += part(state);
+  blanks = block_sum(blanks);
+  total = block_sum(total) + blanks;
+  __syncthreads();  // the row has been written
+  if (threadIdx.x == 0) row[n.blank] -= blanks / total;
+  OVER_BLOCK(first, states) {
+    if (!is_first[first]) continue;
+    float sum = 0;
+    for (int state = first; state < states; state = next[state]) sum += part(state);
+    row[ids[first]] -= sum / total;
   }
 }

@@ -1,4 +1,4 @@
-// The gates of an LSTM. Each thread takes one of the n units of a step's rows.
+// The gates of an LSTM, for a single cell and for a whole layer.
 
 HELPER float sigmoid(float x) {
   const float small = expf(-fabsf(x));
@@ -56,27 +56,118 @@ KERNEL lstm_cell_grad(In c_prev, In x, In gc, In gh, Out gc_prev, Out gx, i64 n)
   }
 }
 
-// `start` is the step's first row in the packed arrays; `lateral`, h and c begin with it.
-KERNEL lstm_step(Out gates, In lateral, In bias, Out h, Out c, Out y, Out h_prev, Out c_prev,
-                 i64 start, i64 width, i64 n) {
+// A whole layer takes one launch for each step, on the packed arrays of kernels/recurrent.py. A
+// block takes ROWS sequences and finds their share of the product with the weights itself, unless
+// that is large enough for cuBLAS to have left it in `product`.
+
+#define ROWS 8
+
+// Where a step's rows begin and how many it has; likewise for the step that ran before it.
+struct Step {
+  i64 start, count, last_start, last_count, width;
+};
+
+// Returns the product of left(lane / 4) and right(lane % 4) to each lane of the first warp.
+template <class Left, class Right>
+HELPER float products(Left left, Right right, int length) {
+  float sums[4 * ROWS] = {};
+  for (int k = threadIdx.x; k < length; k += blockDim.x) {
+    float b[4];
+    for (int j = 0; j < 4; ++j) b[j] = right(j)[k];
+    for (int row = 0; row < ROWS; ++row) {
+      const float a = left(row)[k];
+      for (int j = 0; j < 4; ++j) sums[4 * row + j] += a * b[j];
+    }
+  }
+  // In each round a lane keeps half of its sums, and hands the other half to its partner.
+#pragma unroll
+  for (int half = 16; half > 0; half /= 2) {
+    const bool upper = threadIdx.x & half;
+#pragma unroll
+    for (int i = 0; i < half; ++i) {
+      const float kept = upper ? sums[i + half] : sums[i], given = upper ? sums[i] : sums[i + half];
+      sums[i] = kept + __shfl_xor_sync(0xffffffffu, given, half);
+    }
+  }
+  __shared__ float of_thread[256];
+  of_thread[threadIdx.x] = sums[0];
+  __syncthreads();
+  float total = 0;
+  for (unsigned i = threadIdx.x % 32; i < blockDim.x; i += 32) total += of_thread[i];
+  return total;
+}
+
+struct Layer {
+  float* gates;
+  const float* bias;
+  float *h, *c, *y, *h_prev, *c_prev;
+};
+
+// `lateral` holds the four products with the state, `stride` apart.
+HELPER void advance(Layer layer, Step s, i64 row, i64 unit, In lateral, i64 stride) {
+  const i64 i = row * s.width + unit, packed = s.start * s.width + i;
+  float* mine = layer.gates + 4 * packed - 3 * unit;
+  float raw[4];
+  for (int k = 0; k < 4; ++k)
+    raw[k] = mine[k * s.width] + (lateral[k * stride] + layer.bias[k * s.width + unit]);
+  const Gates now = Gates::from_blocks(raw, 1).activated();
+  const float h_prev = layer.h[i], c_prev = layer.c[i], c = now.cell(c_prev);
+  now.to_blocks(mine, s.width);
+  layer.h_prev[packed] = h_prev, layer.c_prev[packed] = c_prev, layer.c[i] = c;
+  layer.y[packed] = layer.h[i] = now.output * tanhf(c);
+}
+
+KERNEL lstm_step_after(Layer layer, In product, Step s, i64 n) {
   OVER_GRID(i, n) {
-    const i64 unit = i % width, in_step = 4 * (i - unit) + unit, packed = start * width + i;
-    float* mine = gates + 4 * start * width + in_step;
-    for (i64 k = 0; k < 4 * width; k += width) mine[k] += lateral[in_step + k] + bias[unit + k];
-    const Gates now = Gates::from_blocks(mine, width).activated();
-    now.to_blocks(mine, width);
-    h_prev[packed] = h[i];
-    c_prev[packed] = c[i];
-    c[i] = now.cell(c[i]);
-    y[packed] = h[i] = now.output * tanhf(c[i]);
+    const i64 unit = i % s.width;
+    advance(layer, s, i / s.width, unit, product + 4 * i - 3 * unit, s.width);
   }
 }
 
-KERNEL lstm_step_grad(In gates, In c_prev, In gy, In gh, Out gc, Out g_gates, i64 start, i64 width,
-                      i64 n) {
-  OVER_GRID(i, n) {
-    const i64 packed = start * width + i, first = 4 * packed - 3 * (i % width);
-    const Gates now = Gates::from_blocks(gates + first, width);
-    now.slopes(c_prev[packed], gc[i], gh[i] + gy[packed]).to_blocks(g_gates + first, width);
-  }
+// The grid is (units, blocks of rows). Other blocks overwrite h, so it is read from y or first_h.
+KERNEL lstm_step(Layer layer, In weight, In first_h, Step s) {
+  const i64 first = blockIdx.y * ROWS, unit = blockIdx.x;
+  const auto state = [&](int offset) {
+    const i64 row = min(first + offset, s.count - 1);
+    return (row < s.last_count ? layer.y + s.last_start * s.width : first_h) + row * s.width;
+  };
+  const auto gate = [&](int k) { return weight + (k * s.width + unit) * s.width; };
+  __shared__ float lateral[4 * ROWS];
+  const float product = products(state, gate, s.width);
+  if (threadIdx.x < 4 * ROWS) lateral[threadIdx.x] = product;
+  __syncthreads();
+  if (threadIdx.x < ROWS && first + threadIdx.x < s.count)
+    advance(layer, s, first + threadIdx.x, unit, lateral + 4 * threadIdx.x, 1);
+}
+
+struct LayerGrad {
+  const float *gates, *c_prev, *gy;
+  float *gh, *gc, *g_gates;
+};
+
+HELPER void step_back(LayerGrad layer, Step s, i64 row, i64 unit) {
+  const i64 i = row * s.width + unit, packed = s.start * s.width + i, first = 4 * packed - 3 * unit;
+  const Gates now = Gates::from_blocks(layer.gates + first, s.width);
+  now.slopes(layer.c_prev[packed], layer.gc[i], layer.gh[i] + layer.gy[packed])
+      .to_blocks(layer.g_gates + first, s.width);
+}
+
+KERNEL lstm_step_grad_after(LayerGrad layer, Step s, i64 n) {
+  OVER_GRID(i, n) step_back(layer, s, i / s.width, i % s.width);
+}
+
+// The grid is (fours of units, blocks of rows). It first carries the last step's gradients to gh.
+KERNEL lstm_step_grad(LayerGrad layer, In transposed_weight, Step s) {
+  const i64 first = blockIdx.y * ROWS, first_unit = 4 * blockIdx.x, length = 4 * s.width;
+  const auto slopes = [&](int offset) {
+    return layer.g_gates + (s.last_start + min(first + offset, s.last_count - 1)) * length;
+  };
+  const auto column = [&](int k) {
+    return transposed_weight + min(first_unit + k, s.width - 1) * length;
+  };
+  const float product = products(slopes, column, first < s.last_count ? length : 0);
+  const i64 row = first + threadIdx.x / 4, unit = first_unit + threadIdx.x % 4;
+  if (threadIdx.x >= 4 * ROWS || unit >= s.width) return;
+  if (row < s.last_count) layer.gh[row * s.width + unit] = product;
+  if (row < s.count) step_back(layer, s, row, unit);
 }
