@@ -37,6 +37,13 @@ def test_a_wrong_shape_is_refused_from_the_header(tmp_path, save, load, wanted):
     assert peak < 2**20
 
 
+@each_format
+def test_a_lazy_layer_refuses_a_wrong_shape_from_the_header(tmp_path, save, load):
+    save(tmp_path / "f", {"W": np.zeros((1024, 2048), "f")})
+    peak = peak_of_refusal(ValueError, r"\(2, 2048\)", load, tmp_path / "f", L.Linear(None, 2))
+    assert peak < 2**20
+
+
 @pytest.mark.parametrize("form", ["npz", "h5"])
 def test_a_wrong_dtype_is_refused_from_the_header(tmp_path, form):
     save, load = FORMATS[form]

@@ -342,9 +342,18 @@ class Link(DeviceResident):
         """Return the shape for a lazy parameter: `stored`, but with the sizes that are fixed."""
         return stored
 
+    def _size_from_header(self, name: str, param: Parameter, serializer: Any) -> None:
+        """Size a lazy parameter by its entry, or refuse that, before anything is allocated."""
+        if (stored := serializer._stored_shape(name)) is not None:
+            if (shape := self._nearest_shape(name, stored)) != stored:
+                serializer(name, np.broadcast_to(0.0, shape))  # explains what does not fit
+            param.initialize(shape)
+
     def serialize(self, serializer: Any) -> None:
         """Save or load the parameters and persistents of the tree, as `serializer` does."""
         for name, param in self._own_params():
+            if peek(param) is None and hasattr(serializer, "_stored_shape"):
+                self._size_from_header(name, param, serializer)
             stored = serializer(name, param.array)
             if peek(param) is None and stored is not None:
                 param.initialize(self._nearest_shape(name, stored.shape))
