@@ -137,7 +137,7 @@ def scribbling(m, x):
         (lambda m, x: x * (x.array > 0), "in link /inner .* would freeze"),
         (lambda m, x: x + floats(3), "at random"),
         (lambda m, x: F.relu(x) if x.array.sum() > 0 else F.tanh(x), "/inner .* control flow"),
-        (lambda m, x: x / 255 if x.array.max() > 3 else x * 1, "would freeze"),
+        (lambda m, x: x / 255 if x.array.max() > 3 else x / 1, "would freeze"),
         (scribbling, "in place"),
     ],
 )

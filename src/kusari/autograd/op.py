@@ -22,14 +22,19 @@ class Op(FunctionNode):
       numbers, ``shape``, ``reshape``, ``transpose`` and ``Other().on(...)``. It never writes into
       an operand. Only a node with several outputs can get None as a gradient.
 
+    To be compiled or exported, it sets `graph_op` or overrides `to_graph`; see docs/graph.md.
+
     Attributes:
+        graph_op: The operation of `kusari.graph` that it is.
         fresh_grads: Promises that `vjp` returns new arrays that it keeps no reference to and that
             do not overlap, so the engine may add into them and hand them out without a copy.
     """
 
+    graph_op = ""
     fresh_grads = False
     check: Callable[..., None]
     vjp: Callable[..., Sequence[Any]]
+    to_graph: Callable[..., Any]
     _accepts_none = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -74,6 +79,16 @@ def _no_gradient(self: Op, needs: tuple[int, ...], *operands: Any) -> Sequence[N
     return (None,) * len(self.inputs)
 
 
-# Assigned here because each subclass gives the two a signature of its own.
+def _as_graph_op(self: Op, g: Any, *inputs: Any) -> Any:
+    return g.like(self.graph_op, self, inputs) if self.graph_op else None
+
+
+def graph_form(function: Any) -> Callable[[Callable[..., Any]], None]:
+    """Decorate ``form(builder, *arguments)``, the `to_graph` of a `recorded_whole` function."""
+    return lambda form: setattr(function.__wrapped__, "to_graph", form)
+
+
+# Assigned here because each subclass gives them a signature of its own.
 Op.check = _accept_anything
 Op.vjp = _no_gradient
+Op.to_graph = _as_graph_op

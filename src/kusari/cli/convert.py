@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import warnings
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from kusari import nnp, onnx
 from kusari.autograd import as_array
 from kusari.cli.reading import add_limits, limits_of, printable, reporting_errors
-from kusari.graph import Graph, capture
+from kusari.graph import Graph, capture, passes
 from kusari.graph.replay import difference
 from kusari.nnp.fillers import filled
 from kusari.onnx.onnx_helper import load_onnx
@@ -50,8 +49,7 @@ def _captured(network: nnp.NnpNetwork, is_free: bool, defaults: dict[str, Any]) 
 
     graph = capture(model, (examples,), variable_batch_size=False, shapes=shapes)
     _name_as_in_file(graph, network)
-    _fold_weights(graph)
-    return graph
+    return passes.with_weights_laid_out(graph)
 
 
 def _name_as_in_file(graph: Graph, network: nnp.NnpNetwork) -> None:
@@ -66,21 +64,6 @@ def _name_as_in_file(graph: Graph, network: nnp.NnpNetwork) -> None:
         value.name = name
     for node in graph.nodes:
         node.name = node.outputs[0].name
-
-
-def _fold_weights(graph: Graph) -> None:
-    """Store a weight in the layout in which it is used, if there is only one."""
-    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
-    kept = []
-    for node in graph.nodes:
-        x, y = (node.inputs or node.outputs)[0], node.outputs[0]
-        is_weight = x.array is not None and uses[x] == 1
-        if is_weight and node.op in ("reshape", "transpose") and y not in graph.outputs:
-            y.array = getattr(np, node.op)(x.array, *node.attrs.values())
-            y.name, y.kind = x.name, x.kind
-        else:
-            kept.append(node)
-    graph.nodes = kept
 
 
 def _defaults(network: nnp.NnpNetwork, is_free: bool) -> dict[str, Any]:

@@ -55,3 +55,6 @@ class Masked(LinearMap):
         return get_array_module(x).where(self.keep, x, 0)
 
     adjoint = map
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("where", g.value(self.keep), x, 0)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kusari.autograd import Op, Variable, peek
 from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.backend import is_array
 from kusari.functions.array.indexing import get_item
 from kusari.functions.array.shapes import reshape, transpose
@@ -60,6 +61,11 @@ def _divisor(x: Variable, other: Any) -> Any:
 @recorded_whole
 def _floor(x: Variable) -> Variable:
     return Variable(force_array(x.xp.floor(peek(x))))
+
+
+@graph_form(_floor)
+def _floor_in_graph(g: Any, x: Any) -> Any:
+    return g("floor", x)
 
 
 @widened  # a float16 quotient may round up to the next whole number

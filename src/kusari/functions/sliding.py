@@ -7,6 +7,7 @@ from typing import Any
 from kusari.functions.checks import check_ndim
 from kusari.kernels.windows import Windows
 from kusari.utils.array import Array
+from kusari.utils.conv import get_deconv_outsize
 from kusari.utils.type_check import InvalidType
 
 _AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
@@ -59,3 +60,22 @@ def named(function: Any, name: str) -> Any:
     """Give one member of a family of functions its public name, by which it is also pickled."""
     function.__name__ = function.__qualname__ = name
     return function
+
+
+def convolution_in_graph(g: Any, node: Any, groups: int, x: Any, *weights: Any) -> Any:
+    """Add a convolution over `node`'s windows, where `cover_all` is padding at the ends."""
+    if node.cover_all and max(node.stride) > 1:
+        x = g.pad(x, [(0, 0), (0, 0), *((0, s - 1) for s in node.stride)])
+    window = {"stride": node.stride, "pad": node.pad, "dilate": node.dilate}
+    return g("conv", x, *weights, groups=groups, **window)
+
+
+def deconvolution_in_graph(g: Any, size: Any, x: Any, W: Any, *b: Any, **attrs: Any) -> Any:
+    """Add a deconvolution, and cut it down where `size` is less than its natural size."""
+    axes = size, x.shape[2:], W.shape[2:], attrs["stride"], attrs["pad"], attrs["dilate"]
+    more = [
+        int(out - get_deconv_outsize(n, k, s, p, d=d))
+        for out, n, k, s, p, d in zip(*axes, strict=True)
+    ]
+    y = g("deconv", x, W, *b, output_padding=tuple(max(n, 0) for n in more), **attrs)
+    return g.sliced(y, [(None, n if n < 0 else None, 1) for n in (0, 0, *more)])

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kusari.autograd import as_array
+from kusari.autograd import Variable, peek
 from kusari.configuration import no_backprop_mode, using_config
-from kusari.graph import probes
+from kusari.graph import passes, probes
+from kusari.graph.lengths import BATCH, is_symbolic, resolved
 from kusari.graph.merging import merge
 from kusari.graph.recording import Recorder
 from kusari.graph.replay import difference, to_host
-from kusari.graph.state import collector_paused, seeded, unreported
-from kusari.graph.structure import BATCH, CaptureError, Graph, Sample, is_symbolic, unique_names
+from kusari.graph.state import Snapshots, collector_paused, seeded, unreported
+from kusari.graph.structure import CaptureError, Graph, Node, Sample
+from kusari.graph.thresholds import watching_comparisons
 from kusari.graph.trees import Tree
 from kusari.utils.array import Array
 
@@ -25,6 +28,12 @@ _IN_PLACE = (
     " The model may write into an .array in place; use functions for that, or wrap that code with "
     "as_funcnode."
 )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        yield
 
 
 class _Run(NamedTuple):
@@ -43,13 +52,11 @@ class _Experiments:
                 "args must be an array or a Variable, or a tuple, list or dict that holds some, "
                 f"not {args!r}."
             )
-        self.arrays = [as_array(x) for x in self.leaves]
+        self.arrays = [peek(x) for x in self.leaves]
         self.rng, self.count = np.random.default_rng(0), 0
-        self.given = self._run(self.arrays)
-
-    def _call(self, variables: list[Any]) -> Any:
-        args = self.tree(variables)
-        return self.model(**args) if isinstance(args, dict) else self.model(*args)
+        self.thresholds: set[int] = set()
+        with watching_comparisons(self.thresholds):
+            self.given = self._run(self.arrays)
 
     def _run(self, arrays: list[Array]) -> _Run:
         for _ in range(2):  # lazy parameters appear in a first run
@@ -57,11 +64,22 @@ class _Experiments:
             stream: Any = np.random.get_state()
             seed = self.count + int(stream[1][stream[2] - 1]) // 2
             self.count += 1
-            recorder = Recorder(self.opaque)
-            with seeded(seed):
-                graph, outputs = recorder.run(self.model, self._call, arrays)
-            if not recorder.grew:
+            args = self.tree(Variable(x.copy(), requires_grad=x.dtype.kind == "f") for x in arrays)
+            args, kwargs = ((), args) if isinstance(args, dict) else (args, {})
+            recorder, results = Recorder(self.opaque), list[Any]()
+            with seeded(seed), Snapshots() as snapshots:
+                recorder.whereabouts.listeners.append(snapshots.add)
+                graph, out = recorder.run(self.model, args, kwargs)
+                others = Tree(out, results).others
+                outputs = [peek(y).copy() for y in results]
+            if not snapshots.grew:
                 break
+        if not outputs or any(other is not None for other in others):
+            found = [type(other).__name__ for other in others] or "nothing"
+            raise CaptureError(
+                f"A model must return Variables, alone or in tuples, lists and dicts, not {found}."
+            )
+        graph = passes.pruned(passes.without_statistics(graph, _moves_scratch_arrays))
         return _Run(graph, Sample(arrays, outputs), seed)
 
     def _probe(self, shapes: Sequence[Any], *styles: probes.Style) -> _Run:
@@ -69,8 +87,7 @@ class _Experiments:
         for style in styles:
             pairs = zip(self.arrays, shapes, strict=True)
             try:
-                with np.errstate(all="ignore"), warnings.catch_warnings():
-                    warnings.simplefilter("ignore")
+                with _quietly():
                     run = self._run([probes.other_data(*pair, style, self.rng) for pair in pairs])
             except Exception as error:
                 if style == styles[-1]:
@@ -87,8 +104,7 @@ class _Experiments:
         graph.samples = [self.given.sample, other.sample]
         for run in self.given, other:
             try:
-                with seeded(run.seed), no_backprop_mode(), np.errstate(all="ignore"):
-                    results = graph.run([x.copy() for x in run.sample.inputs])
+                results = _replayed(graph, run)
             except Exception as error:
                 shapes = [x.shape for x in run.sample.inputs]
                 raise CaptureError(f"The graph does not run on {shapes}: {error}") from error
@@ -143,6 +159,28 @@ class _Experiments:
         graph.sizes = given
         return self._checked(graph, runs[-1])
 
+    def check_far_lengths(self, graph: Graph, batch: Collection[str]) -> None:
+        """Compare the graph with the model at length 1, and past the numbers in its conditions."""
+        bounds = {n for n in self.thresholds if n < probes.LONGEST}
+        sizes = {name: min(n, 2) if name in batch else n for name, n in graph.sizes.items()}
+        for name in sizes:
+            work, tried = 0.0, graph.sizes[name]
+            for length in probes.far_lengths(bounds, name in batch):
+                if work * length > probes.MOST_WORK:
+                    _warn_of_unreached(name, length, set() if name in batch else bounds)
+                    break
+                try:
+                    shapes = [resolved(x.shape, {**sizes, name: length}) for x in graph.inputs]
+                    run = self._probe(shapes, "shuffled", "repeated")
+                except CaptureError:  # the model has no answer there, so no file can differ
+                    continue
+                if found := _differs(graph, run, may_fail=length < tried):
+                    raise CaptureError(
+                        f"The model does something else where {name} is {length}, as after "
+                        f"`if length > 64` or `min(length, 128)`, and the graph would not: {found}."
+                    )
+                work = probes.work_of(run.graph) / length
+
     def _keeps_examples_apart(self, graph: Graph, places: Places) -> bool:
         """Change one example of three: most of every result must stay as it was."""
         before = [x.copy() for x in graph.samples[-1].inputs]
@@ -152,7 +190,7 @@ class _Experiments:
         for i, axis in places[BATCH]:
             examples = after[i].swapaxes(0, axis)
             examples[1] = examples[0]
-        quiet = graph.without_noise()
+        quiet = passes.without_statistics(graph.without_noise())
         with no_backprop_mode(), np.errstate(all="ignore"), seeded(0):
             for (node, old), (_, new) in zip(quiet.steps(before), quiet.steps(after), strict=True):
                 if is_symbolic(node.outputs[0].shape) and old[0].size:
@@ -187,6 +225,36 @@ class _Experiments:
             return fallback
         why = "With the axes {}: {}".format(*errors[0]) if errors else "No axis holds examples."
         raise CaptureError(f"No free batch axis was found. {why}")
+
+
+def _moves_scratch_arrays(node: Node) -> bool:
+    return node.inputs[-1].kind != "buffer"
+
+
+def _replayed(graph: Graph, run: _Run) -> list[Variable]:
+    with seeded(run.seed), no_backprop_mode(), _quietly():
+        return passes.without_statistics(graph).run([x.copy() for x in run.sample.inputs])
+
+
+def _differs(graph: Graph, run: _Run, may_fail: bool) -> str | None:
+    """Compare the values alone, since a model may squeeze away a length of 1."""
+    try:
+        results = _replayed(graph, run)
+    except Exception as error:
+        return None if may_fail else str(error).rstrip(".")
+    if len(results) != len(run.sample.outputs):
+        return f"{len(results)} results in place of {len(run.sample.outputs)}"
+    pairs = zip(results, run.sample.outputs, strict=True)
+    return next(filter(None, (difference(peek(a).ravel(), b.ravel()) for a, b in pairs)), None)
+
+
+def _warn_of_unreached(name: str, length: int, bounds: set[int]) -> None:
+    if beyond := sorted(n for n in bounds if n >= length):
+        warnings.warn(
+            f"The model is too large to try where {name} is {length} or more, but its code may "
+            f"compare that length with {beyond}. A graph holds only what it does below.",
+            stacklevel=4,
+        )
 
 
 def _beyond_slices(graph: Graph, sizes: dict[str, int]) -> dict[str, int]:
@@ -227,24 +295,6 @@ def _places(shapes: Sequence[Sequence[Any]], arrays: list[Array]) -> Places:
             known = f", where {lengths}" if lengths else ""
             raise ValueError(f"Input {i} has the shape {x.shape}, not {tuple(shape)}{known}.")
     return places
-
-
-def _name(graph: Graph, input_keys: Sequence[str | None]) -> None:
-    unique, unique_node = unique_names(), unique_names()
-    for i, (value, key) in enumerate(zip(graph.inputs, input_keys, strict=True)):
-        value.name = unique(key or f"Input_{i}")
-    keys = getattr(graph.pack, "keys", ())
-    for i, (value, key) in enumerate(zip(graph.outputs, keys, strict=True)):
-        value.name = unique(key or value.name or f"Output_{i}")
-    named = {*graph.inputs, *graph.outputs}
-    for node in graph.nodes:
-        kind = node.foreign.name if node.foreign else node.op
-        node.name = unique_node(f"{node.path.rstrip('/')}/{kind}")
-        for values, default in (node.inputs, f"{node.name}/constant"), (node.outputs, node.name):
-            for value in values:
-                if value not in named:
-                    named.add(value)
-                    value.name = unique(value.name or default)
 
 
 def capture(
@@ -290,9 +340,11 @@ def capture(
         try:
             if places:
                 leading = [name for name, at in places.items() if any(not axis for _, axis in at)]
-                graph = lab.free(places, [BATCH] if BATCH in places else leading[:1])
+                graph = lab.free(places, batch := [BATCH] if BATCH in places else leading[:1])
+                lab.check_far_lengths(graph, batch)
             elif search:
                 graph = lab.with_batch_axis()
+                lab.check_far_lengths(graph, [BATCH])
         except CaptureError as error:
             if places:
                 raise CaptureError(f"{error} Give that axis a fixed length.") from error
@@ -302,5 +354,4 @@ def capture(
                 raise CaptureError(f"{error} {advice}") from error
             advice = "The shapes stay fixed; variable_batch_size=False says so without a warning."
             warnings.warn(f"{error} {advice}", stacklevel=2)
-    _name(graph, lab.tree.keys)
-    return graph
+    return passes.named(graph)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import FunctionNode, Variable, as_array, grad
+from kusari.autograd import FunctionNode, Variable, grad, peek
 from kusari.autograd.function_node import Arrays
 from kusari.configuration import config
 from kusari.functions.array.shapes import Identity
@@ -47,7 +47,7 @@ class _Wrapped(FunctionNode):
     _call_again: Callable[..., Any]
 
     def forward(self, inputs: Arrays) -> Arrays:
-        return tuple(map(as_array, self._results))
+        return tuple(map(peek, self._results))
 
     def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Sequence[Any]:
         pairs = [

@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from kusari.graph.lengths import Dim
+from kusari.graph.passes import without_idle_nodes
 from kusari.graph.replay import to_host
-from kusari.graph.structure import CaptureError, Dim, Graph, Node, Value
+from kusari.graph.structure import CaptureError, Graph, Node, Value
 from kusari.graph.trees import is_operand
 
 _FROZEN = (
@@ -55,6 +57,7 @@ class _Merger:
             for name, (i, axis) in free.items()
         }
         self.dims = {column: Dim((name,)) for name, column in self.lengths.items()}
+        self.has_free_lengths = bool(free)
         self.cause = f"the length of {' or '.join(free)}" if free else "the data"
         inputs = zip(*(graph.inputs for graph in graphs), strict=True)
         self.inputs = [self._defined(column) for column in inputs]
@@ -117,7 +120,7 @@ class _Merger:
                 shape.append(self._length(lengths))
             except _Unlike:
                 shape.append(-1)
-        if shape.count(-1) > self.cause.startswith("the length") or len(set(map(len, column))) > 1:
+        if shape.count(-1) > self.has_free_lengths or len(set(map(len, column))) > 1:
             raise _Unlike
         return tuple(shape)
 
@@ -181,10 +184,7 @@ class _Merger:
 
     def _node(self, column: tuple[Any, ...]) -> None:
         first = next(node for node in column if node is not None)
-        outlines = {
-            node and (node.op, node.foreign and node.foreign.name, len(node.inputs), *node.attrs)
-            for node in column
-        }
+        outlines = {node and (node.op, node.kind, len(node.inputs), *node.attrs) for node in column}
         if len(outlines) > 1 or any(len(node.outputs) != len(first.outputs) for node in column):
             raise self._other_steps(first)
         inputs, attrs = [], {}
@@ -224,22 +224,5 @@ class _Merger:
 
 def merge(graphs: Sequence[Graph], free: Mapping[str, tuple[int, int]]) -> Graph:
     """Return one graph for all `graphs`. `free` has the input and axis of each symbol."""
-    graph = _Merger(graphs, free).merged()
-    _drop_idle_nodes(graph)
-    return graph
-
-
-def _drop_idle_nodes(graph: Graph) -> None:
-    """Only now is it known which reshapes and broadcasts do nothing at every size."""
-    pinned = {*graph.outputs, *(value for value, _ in graph.symbols.values())}
-    sources: dict[Value, Value] = {}
-    nodes = []
-    for node in graph.nodes:
-        node.inputs = [sources.get(value, value) for value in node.inputs]
-        y = node.outputs[0]
-        idle = node.op in ("reshape", "broadcast") and node.inputs[0].shape == y.shape
-        if idle and y not in pinned and not y.name:
-            sources[y] = node.inputs[0]
-        else:
-            nodes.append(node)
-    graph.nodes = nodes
+    # Only now is it known which reshapes and broadcasts do nothing at every size.
+    return without_idle_nodes(_Merger(graphs, free).merged())

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 
 from kusari.backend import get_device_from_array
 from kusari.graph.replay import to_host
+from kusari.graph.structure import Graph
 from kusari.utils.array import Array, Shape
 
 Style = Literal["high", "low", "flat", "shuffled", "repeated"]
 Axes = tuple[int | None, ...]
+LONGEST = 2**20
+"""A larger number in a model's code is not taken for a length."""
+MOST_WORK = 2**26
+"""The most elements that all the results of a run at a far length may have together."""
 
 
 def other_data(example: Array, shape: Shape, style: Style, rng: Any) -> Array:
@@ -62,3 +68,19 @@ def ladders(length: int, is_batch: bool) -> tuple[tuple[int, int, int], tuple[in
     """Return three lengths to try for a free axis, and three for a model that refuses those."""
     n = max(length, 2)
     return (2, 3, 5) if is_batch else (n, 2 * n + 1, n + n // 2 + 1), (n, 2 * n, 3 * n)
+
+
+def far_lengths(bounds: Collection[int], is_batch: bool) -> list[int]:
+    """Return rising lengths: 1, each of `bounds`, and powers of two that go well past them.
+
+    Past a stride, a model compares a fraction of the length. Unless this is the batch, they also
+    reach the usual limits, which the search for `bounds` may have missed.
+    """
+    reach = 2 * max(bounds, default=0) if is_batch else max(1024, 32 * max(bounds, default=0))
+    powers = (2**k for k in range(min(reach, LONGEST).bit_length()))
+    return sorted({1, *powers, *bounds} - {0})
+
+
+def work_of(graph: Graph) -> int:
+    """Count the elements of all results, and a thousand for each node."""
+    return sum(1000 + math.prod(y.shape) for node in graph.nodes for y in node.outputs)

@@ -6,22 +6,24 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from kusari.graph.operations import BINARY, REDUCTIONS, UNARY, WHOLE
-from kusari.graph.structure import Node, Value
+from kusari.graph.schema import OPERATIONS
+from kusari.graph.structure import WHOLE, Node, Value
 
 if TYPE_CHECKING:
     from kusari.graph.builder import Builder
 
-_BY_ROWS = {*UNARY, *BINARY, "gelu", "elu", "leaky_relu", "clip", "cast", "linear", "layer_norm"}
-_ALONG_AXES = {*REDUCTIONS, "slice", "softmax", "log_softmax", "argmax", "argmin", "cumsum"}
+_ALONG_AXES = {
+    *("sum", "mean", "max", "min", "prod", "argmax", "argmin", "logsumexp", "cumsum"),
+    *("slice", "softmax", "log_softmax", "normalize"),
+}
 
 
-def rejoined(g: Builder, pieces: Sequence[Value], depth: int = 30) -> Value | None:
+def rejoined(g: Builder, pieces: Sequence[Value], depth: int = 30) -> Any:
     """Return one value with the pieces' elements in order, if they were cut from one value and
     have all been treated alike since."""
     found = [g.producers.get(g.unshaped(piece)) for piece in pieces]
     nodes = [node for node in found if node is not None and found[0] and node.op == found[0].op]
-    if len(nodes) < len(pieces) or not depth:
+    if len(nodes) < len(pieces) or not depth or not nodes[0].inputs:
         return None
     first = nodes[0]
     if first.op == "slice" and all(node.inputs[0] is first.inputs[0] for node in nodes):
@@ -35,7 +37,7 @@ def rejoined(g: Builder, pieces: Sequence[Value], depth: int = 30) -> Value | No
         for node in nodes
     ):
         return None
-    shapes, result = [x.shape for x in operands], first.outputs[0]
+    shapes = [x.shape for x in operands]
     if first.op in _ALONG_AXES and len(set(shapes)) == 1:
         leading, kept, attrs = len(nodes), slice(None), _below_a_new_axis(first.attrs)
     elif _keeps_rows_apart(first) and all(s and s[1:] == shapes[0][1:] for s in shapes):
@@ -46,8 +48,8 @@ def rejoined(g: Builder, pieces: Sequence[Value], depth: int = 30) -> Value | No
     if whole is None:
         return None
     others.insert(at, g.reshape(whole, (leading, *shapes[0][kept])))
-    y = Value("", (leading, *result.shape[kept]), result.dtype)
-    node = g.append(first.op, others, [y], **attrs)
+    y: Value = g(first.op, *others, **attrs)
+    node = g.producers[y]
     node.path, node.line, node.origin = first.path, first.line, first.origin
     return y
 
@@ -62,12 +64,14 @@ def _same(a: Value, b: Value) -> bool:
 
 
 def _keeps_rows_apart(node: Node) -> bool:
-    x = node.inputs[0]
-    if node.op in BINARY:
-        return node.inputs[1].ndim < x.ndim and node.outputs[0].shape == x.shape
     if node.op == "gather":
         return bool(node.attrs["axis"] == 0)
-    return node.op in _BY_ROWS and (node.op != "layer_norm" or x.ndim > 1)
+    if node.op == "layer_norm":
+        return node.inputs[0].ndim > 1
+    if node.foreign or not OPERATIONS[node.op].elementwise:
+        return node.op in ("linear", "embed")
+    x, *others = node.inputs
+    return all(other.ndim < x.ndim for other in others) and node.outputs[0].shape == x.shape
 
 
 def _below_a_new_axis(attrs: dict[str, Any]) -> dict[str, Any]:
@@ -78,7 +82,7 @@ def _below_a_new_axis(attrs: dict[str, Any]) -> dict[str, Any]:
     return {"axis": attrs["axis"] + 1}
 
 
-def _source(g: Builder, slices: list[Node]) -> Value | None:
+def _source(g: Builder, slices: list[Node]) -> Any:
     source, reached = slices[0].inputs[0], 0
     axis = next(i for i, part in enumerate(slices[0].attrs["slices"]) if part != WHOLE)
     for node in slices:

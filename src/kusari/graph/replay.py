@@ -2,63 +2,100 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kusari.autograd import Variable, as_array, as_variable
+from kusari.autograd import Variable, as_variable, peek
 from kusari.backend import get_device_from_array
 from kusari.backend.devices import CPU
-from kusari.graph.operations import OPERATIONS
-from kusari.graph.structure import Graph, Node, Value, resolved
+from kusari.graph.lengths import resolved
+from kusari.graph.schema import OPERATIONS
+
+if TYPE_CHECKING:
+    from kusari.graph.structure import Graph, Node, Value
 
 
-def steps(graph: Graph, inputs: Sequence[Any]) -> Iterator[tuple[Node, Sequence[Variable]]]:
-    if len(inputs) != len(graph.inputs):
-        names = [value.name for value in graph.inputs]
-        raise TypeError(f"The graph takes the inputs {names}, but got {len(inputs)}.")
-    device = get_device_from_array(*map(as_array, inputs))
-    held = dict(zip(graph.inputs, map(as_variable, inputs), strict=True))
-    sizes: dict[str, int] = {}
+def compute(node: Node, xs: Sequence[Variable], attrs: dict[str, Any]) -> Sequence[Any]:
+    """Apply a node, whose `attrs` hold no `Dim`, through Kusari's functions."""
+    out = node.foreign.run(*xs) if node.foreign else OPERATIONS[node.op].compute(*xs, **attrs)
+    return out if isinstance(out, tuple | list) else (out,)
 
-    def bind_symbols() -> None:
+
+class Replay:
+    """One run of a graph. Iterating over it yields each node with its results.
+
+    Args:
+        weights: Arrays or Parameters to use for stored values.
+        apply: Takes the place of `compute`.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        inputs: Sequence[Any],
+        weights: Mapping[Value, Any] | None = None,
+        apply: Callable[..., Sequence[Any]] = compute,
+    ) -> None:
+        if len(inputs) != len(graph.inputs):
+            names = [value.name for value in graph.inputs]
+            raise TypeError(f"The graph takes the inputs {names}, but got {len(inputs)}.")
+        self._graph, self._apply = graph, apply
+        self._held = {value: as_variable(x) for value, x in (weights or {}).items()}
+        self._device = get_device_from_array(*map(peek, (*inputs, *self._held.values())))
+        self._sizes: dict[str, int] = {}
+        self._symbols = defaultdict(list)
         for name, (value, axis) in graph.symbols.items():
-            if name not in sizes and value in held and axis < held[value].ndim:
-                sizes[name] = held[value].shape[axis]
+            self._symbols[value].append((name, axis))
+        for value, x in zip(graph.inputs, map(as_variable, inputs), strict=True):
+            self._hold(value, x)
+        for value in graph.inputs:
+            shape = self._held[value].shape
+            if len(shape) != value.ndim or shape != self._resolved(value.shape):
+                wanted = ", ".join(map(str, value.shape))
+                raise ValueError(f"The input {value.name} must have shape ({wanted}), not {shape}.")
 
-    def read(value: Value) -> Variable:
-        if value.parameter is not None:
-            return value.parameter
-        return held[value] if value.array is None else as_variable(device.send(value.array))
+    def _resolved(self, attribute: Any) -> Any:
+        return resolved(attribute, self._sizes) if self._sizes else attribute
 
-    bind_symbols()
-    for value, x in held.items():
-        if x.ndim != value.ndim or x.shape != resolved(value.shape, sizes):
-            wanted = ", ".join(map(str, value.shape))
-            raise ValueError(f"The input {value.name} must have shape ({wanted}), not {x.shape}.")
-    last_reader = {value: node for node in graph.nodes for value in node.inputs}
-    for node in graph.nodes:
-        if node.foreign:
-            out = node.foreign.run(*map(read, node.inputs))
-        else:
-            attrs = {key: resolved(attribute, sizes) for key, attribute in node.attrs.items()}
-            out = OPERATIONS[node.op](*map(read, node.inputs), **attrs)
-        results = [
-            y if isinstance(y, Variable) else as_variable(device.send(y))
-            for y in (out if isinstance(out, tuple | list) else (out,))
-        ]
-        held.update(zip(node.outputs, results, strict=True))
-        bind_symbols()
-        for value in node.inputs:
-            if last_reader[value] is node:
-                held.pop(value, None)
-        yield node, results
+    def _hold(self, value: Value, x: Any) -> Variable:
+        x = self._held[value] = self._variable(x)
+        for name, axis in self._symbols.get(value, ()):
+            self._sizes[name] = x.shape[axis] if axis < x.ndim else 0
+        return self._held[value]
+
+    def _variable(self, x: Any) -> Variable:
+        return x if isinstance(x, Variable) else as_variable(self._device.send(x))
+
+    def _read(self, value: Value) -> Variable:
+        return self._held[value] if value in self._held else self._variable(value.live)
+
+    def __iter__(self) -> Iterator[tuple[Node, list[Variable]]]:
+        last_use: dict[Value, Node | None] = {
+            value: node for node in self._graph.nodes for value in node.inputs + node.outputs
+        }
+        last_use.update(dict.fromkeys(self._graph.outputs))
+        for node in self._graph.nodes:
+            attrs = {key: self._resolved(attribute) for key, attribute in node.attrs.items()}
+            ys = self._apply(node, list(map(self._read, node.inputs)), attrs)
+            results = [self._hold(*pair) for pair in zip(node.outputs, ys, strict=True)]
+            for value in node.inputs + node.outputs:
+                if last_use[value] is node:
+                    self._held.pop(value, None)
+            yield node, results
+
+    def outputs(self) -> list[Variable]:
+        """Run all the nodes."""
+        for _ in self:
+            pass
+        return list(map(self._read, self._graph.outputs))
 
 
 def to_host(x: Any) -> np.ndarray[Any, Any]:
     """Return the contents of a Variable or an array as a NumPy array."""
-    return np.asarray(CPU.send(as_array(x)))
+    return np.asarray(CPU.send(peek(x)))
 
 
 def difference(found: Any, wanted: Any, tolerance: float = 1e-3, floor: float = 1) -> str | None:

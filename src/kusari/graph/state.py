@@ -5,12 +5,12 @@ from __future__ import annotations
 import gc
 import random
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Parameter, Variable
+from kusari.autograd import Parameter, Variable, peek
 from kusari.backend import is_array
 from kusari.links.link import Link
 from kusari.reporter import get_current_reporter
@@ -52,8 +52,24 @@ def seeded(seed: int) -> Iterator[None]:
 def missing_arrays(link: Link) -> int:
     """Count the link's own parameters and persistent values that its first call will create."""
     attributes = vars(link)
-    lazy = sum(attributes[name].array is None for name in link._params)
+    lazy = sum(peek(attributes[name]) is None for name in link._params)
     return lazy + sum(getattr(link, name) is None for name in link._persistent)
+
+
+class Snapshots(ExitStack):
+    """On leaving the block, puts back the links that were added to it.
+
+    Attributes:
+        grew: Lazy initialization made something, which was kept.
+    """
+
+    grew = False
+
+    def add(self, link: Link) -> None:
+        self.callback(self._restore, Snapshot(link))
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        self.grew |= snapshot.restore()
 
 
 class Snapshot:

@@ -1,58 +1,25 @@
-"""What a graph is made of: values, nodes and lengths that depend on the inputs' sizes."""
+"""What a graph is made of."""
 
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from kusari.autograd import Parameter, Variable
+from kusari.graph.replay import Replay
+from kusari.graph.schema import OPERATIONS, Effect
 from kusari.utils.array import Array
 
-BATCH = "batch"
+WHOLE = (None, None, 1)  # the slice that takes all of an axis
 
 
 class CaptureError(ValueError):
     """A model cannot be written down as a graph that is right for other inputs."""
-
-
-@dataclass(frozen=True)
-class Dim:
-    """A length of ``scale * product(symbols) + offset``; see `Graph.symbols`.
-
-    >>> str(Dim(("batch",), 5)), Dim(("batch",), 5).at({"batch": 3})
-    ('5*batch', 15)
-    """
-
-    symbols: tuple[str, ...] = (BATCH,)
-    scale: int = 1
-    offset: int = 0
-
-    def at(self, sizes: Mapping[str, int]) -> int:
-        return self.scale * math.prod(sizes[name] for name in self.symbols) + self.offset
-
-    def __str__(self) -> str:
-        factors = self.symbols if self.scale == 1 else (str(self.scale), *self.symbols)
-        return "*".join(factors) + (f"{self.offset:+}" if self.offset else "")
-
-
-def resolved(attribute: Any, sizes: Mapping[str, int]) -> Any:
-    """Return a shape or an attribute with a number in place of each `Dim`."""
-    if type(attribute) is tuple:
-        return tuple(resolved(part, sizes) for part in attribute)
-    return attribute.at(sizes) if isinstance(attribute, Dim) else attribute
-
-
-def is_symbolic(attribute: Any) -> bool:
-    """Tell whether a shape or an attribute holds a `Dim`."""
-    if type(attribute) is tuple:
-        return any(map(is_symbolic, attribute))
-    return isinstance(attribute, Dim)
 
 
 def unique_names() -> Callable[[str], str]:
@@ -80,6 +47,7 @@ class Value:
         kind: A buffer is a link's persistent array; a constant is any other stored array.
         array: The contents of a parameter, buffer or constant. It is the model's own, not a copy.
         parameter: The model's `Parameter`, for that kind.
+        owner: The link that holds a parameter or buffer, and the attribute.
     """
 
     name: str
@@ -88,10 +56,18 @@ class Value:
     kind: Literal["input", "parameter", "buffer", "constant", "result"] = "result"
     array: Array = field(default=None, repr=False)
     parameter: Parameter | None = field(default=None, repr=False)
+    owner: tuple[Any, str] | None = field(default=None, repr=False)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
+
+    @property
+    def live(self) -> Any:
+        """The Parameter or array that a stored value is now, after any loading or moving."""
+        if self.parameter is not None:
+            return self.parameter
+        return self.array if self.owner is None else getattr(*self.owner)
 
 
 class Foreign(NamedTuple):
@@ -110,10 +86,10 @@ class Foreign(NamedTuple):
 
 @dataclass(eq=False, slots=True)
 class Node:
-    """One operation. `kusari.graph.operations` lists each `op` with its inputs and `attrs`.
+    """One application of the `Operation` called `op`; or of `foreign`, if `op` is ``custom``.
 
     Attributes:
-        attrs: Numbers, strings and tuples of them. Any length among them may be a `Dim`.
+        attrs: Numbers, strings, tuples and Graphs. Any length among them may be a `Dim`.
         name: Unique among the nodes, such as ``/block/conv/conv``.
         path: The link that was running.
         line: Where the model's own code applied it.
@@ -130,9 +106,23 @@ class Node:
     foreign: Foreign | None = None
     origin: tuple[str, int] = ("", 0)
 
+    @property
+    def kind(self) -> str:
+        return self.foreign.name if self.foreign else self.op
+
+    @property
+    def effect(self) -> Effect | None:
+        return None if self.foreign else OPERATIONS[self.op].effect
+
+    def pure(self) -> Node:
+        """Return a twin without the effect."""
+        twin = OPERATIONS[OPERATIONS[self.op].pure]
+        inputs = self.inputs[: len(twin.inputs)]
+        attrs = {name: self.attrs[name] for name in twin.attributes}
+        return dataclasses.replace(self, op=twin.name, inputs=inputs, attrs=attrs)
+
     def __str__(self) -> str:
-        what = self.foreign.name if self.foreign else self.op
-        return f"{what} in link {self.path}" + (f" ({self.line})" if self.line else "")
+        return f"{self.kind} in link {self.path}" + (f" ({self.line})" if self.line else "")
 
 
 class Sample(NamedTuple):
@@ -140,6 +130,10 @@ class Sample(NamedTuple):
 
     inputs: list[Array]
     outputs: list[Array]
+
+
+def one_or_tuple(outputs: list[Any]) -> Any:
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
 @dataclass(eq=False)
@@ -180,32 +174,20 @@ class Graph:
 
     @property
     def is_random(self) -> bool:
-        return any(node.op in _WITHOUT_NOISE for node in self.nodes)
+        return any(node.effect == "noise" for node in self.nodes)
 
     def without_noise(self) -> Graph:
         """Return a twin in which each random node gives its mean, so results can be compared."""
-        nodes = [
-            dataclasses.replace(node, op=_WITHOUT_NOISE[node.op], attrs={})
-            if node.op in _WITHOUT_NOISE
-            else node
-            for node in self.nodes
-        ]
+        nodes = [node.pure() if node.effect == "noise" else node for node in self.nodes]
         return dataclasses.replace(self, nodes=nodes)
 
     def steps(self, inputs: Sequence[Any]) -> Iterator[tuple[Node, Sequence[Variable]]]:
         """Replay the graph through Kusari's functions, and yield each node with its results."""
-        from kusari.graph.replay import steps
-
-        return steps(self, inputs)
+        return iter(Replay(self, inputs))
 
     def run(self, inputs: Sequence[Any]) -> list[Variable]:
         """Return a Variable for each output. Gradients reach the model's own parameters."""
-        found: dict[Value, Any] = dict.fromkeys(self.outputs)
-        for node, results in self.steps(inputs):
-            found.update(
-                pair for pair in zip(node.outputs, results, strict=True) if pair[0] in found
-            )
-        return [found[value] for value in self.outputs]
+        return Replay(self, inputs).outputs()
 
     def __call__(self, *inputs: Any) -> Any:
         """Like `run`, but arrange the outputs as the model does."""
@@ -220,6 +202,3 @@ class Graph:
             read = ", ".join(value.name for value in node.inputs)
             lines.append(f"{typed(node.outputs)} = {node.op}({read})")
         return "\n".join([*lines, f"outputs: {typed(self.outputs)}"])
-
-
-_WITHOUT_NOISE = {"dropout": "identity", "noisy": "identity"}

@@ -8,7 +8,9 @@ from typing import Any
 from kusari.autograd import Variable
 from kusari.backend import is_array
 
-_LEAF: Any = object()
+
+class _Leaf:
+    """Marks the place of a leaf. As a class, it stays itself when it is copied or pickled."""
 
 
 def is_operand(value: Any) -> bool:
@@ -43,10 +45,10 @@ class Tree:
                 return value
             leaves.append(value)
             self.keys.append(key)
-            return _LEAF
+            return _Leaf
 
         self._skeleton = _mapped(tree, take)
 
     def __call__(self, leaves: Iterable[Any]) -> Any:
         remaining = iter(leaves)
-        return _mapped(self._skeleton, lambda part, _: next(remaining) if part is _LEAF else part)
+        return _mapped(self._skeleton, lambda part, _: next(remaining) if part is _Leaf else part)

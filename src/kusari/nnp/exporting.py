@@ -13,7 +13,7 @@ import numpy as np
 
 from kusari.autograd import Parameter
 from kusari.configuration import no_backprop_mode
-from kusari.graph import CaptureError, Dim, Graph, Node, Value, capture
+from kusari.graph import CaptureError, Dim, Graph, Node, Value, capture, passes
 from kusari.graph.replay import difference, to_host
 from kusari.graph.state import seeded
 from kusari.graph.structure import Sample
@@ -21,7 +21,7 @@ from kusari.nnp.editing import Draft
 from kusari.nnp.fillers import describe
 from kusari.nnp.limits import Limits, NnpError
 from kusari.nnp.loader import NnpLoader
-from kusari.nnp.lowering import RULES, NotInNnp
+from kusari.nnp.lowering import RULES, NotInNnp, has_function
 from kusari.nnp.network import NnpNetwork
 from kusari.nnp.saving import write
 from kusari.nnp.structure import Declaration, Plan, Step
@@ -153,6 +153,7 @@ def export(
         raise ValueError(f"The only free length in NNP is 'batch', but got {input_shapes}.")
     is_free = bool(variable_batch_size)
     graph = capture(model, args, variable_batch_size=is_free, shapes=input_shapes, train=train)
+    graph = passes.for_export(graph, has_function)
     try:
         contents = _network(graph, name)._archive()
         _verify(contents, graph)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.graph import Dim, Value
+from kusari.graph import Dim, Node, Value
 from kusari.graph.replay import to_host
 from kusari.nnp.structure import OPEN_END
 from kusari.nnp.writer import BATCH, DependsOnBatch, Writer
@@ -25,6 +25,11 @@ _EXACT = 2**24  # float32 holds every integer up to this
 
 class NotInNnp(Exception):
     """NNabla has no function for this, at any batch size."""
+
+
+def has_function(node: Node) -> bool:
+    """Tell whether a node is written whole. NNabla's GELU is the approximate one."""
+    return node.op in RULES and node.attrs.get("approximate") != "none"
 
 
 def rule(name: str) -> Callable[[Rule], Rule]:
@@ -66,6 +71,7 @@ RULES.update(
     absolute=_direct("Abs"),
     sqrt=_direct("PowScalar", val=0.5),
     silu=_direct("Swish"),
+    gelu=lambda w, y, x, approximate: w("GELU", x),
     softplus=_direct("SoftPlus", beta=1.0),
     hard_sigmoid=_direct("HardSigmoid"),
     log_softmax=_direct("LogSoftmax"),
@@ -88,14 +94,6 @@ RULES.update(
     linear=lambda w, y, x, W, *b: w("Affine", x, w.transposed(W), *b, base_axis=1),
     dropout=lambda w, y, x, ratio: w("Dropout", x, p=ratio, seed=-1),
 )
-
-
-@rule("gelu")
-def _gelu(w: Writer, y: Value, x: Value, approximate: str) -> str:
-    if approximate == "tanh":
-        return w("GELU", x)
-    twice = w("AddScalar", w("Erf", w("MulScalar", x, val=math.sqrt(0.5))), val=1.0)
-    return w("Mul2", x, w("MulScalar", twice, val=0.5))
 
 
 @rule("clip")

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import kusari.functions as F
-from kusari.autograd import Parameter, Variable, as_array, as_variable
+from kusari.autograd import Parameter, Variable, as_variable, peek
 from kusari.backend import is_array
 from kusari.configuration import no_backprop_mode, using_config
 from kusari.graph import name_value
@@ -148,7 +148,7 @@ class NnpNetwork(Link):
             )
         held, batch, source = {}, None, ""
         for name, x in given.items():
-            x = held[name] = as_variable(x if is_array(as_array(x)) else np.asarray(x))
+            x = held[name] = as_variable(x if is_array(peek(x)) else np.asarray(x))
             declared = self._inputs[name]
             if batch is None and -1 in declared.shape and x.ndim == len(declared.shape):
                 batch = x.shape[declared.shape.index(-1)]

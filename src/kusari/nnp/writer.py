@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kusari.graph import Dim, Value
+from kusari.graph.lengths import is_symbolic
 from kusari.graph.replay import to_host
-from kusari.graph.structure import is_symbolic
 from kusari.nnp.structure import OPEN_END, Step
 from kusari.utils.array import Shape
 

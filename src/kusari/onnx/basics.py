@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
@@ -66,7 +65,7 @@ CONVERTERS.update(
     softmax=_softmax("Softmax"),
     log_softmax=_softmax("LogSoftmax"),
     fmod=lambda w, a, b: w("Mod", a, b, fmod=1),
-    silu=lambda w, x: w("Mul", x, w("Sigmoid", x)),
+    gelu=_direct("Gelu"),
     leaky_relu=lambda w, x, slope: w("LeakyRelu", x, alpha=slope),
     clip=lambda w, x, low, high: w("Clip", x, *("" if n is None else n for n in (low, high))),
     cast=lambda w, x, dtype: w("Cast", x, to=w.type(dtype)),
@@ -80,18 +79,6 @@ CONVERTERS.update(
     ),
     noisy=lambda w, x: w("Add", x, w("RandomNormalLike", x)),
 )
-
-
-@converts("gelu")
-def _gelu(w: Writer, x: str, approximate: str) -> Any:
-    if w.opset >= 20:
-        return w("Gelu", x, approximate=approximate)
-    if approximate == "none":
-        gate = w("Erf", w("Div", x, math.sqrt(2)))
-    else:
-        cubic = w("Add", x, w("Mul", w("Mul", w("Mul", x, x), x), 0.044715))
-        gate = w("Tanh", w("Mul", cubic, math.sqrt(2 / math.pi)))
-    return w("Mul", w("Mul", x, w("Add", gate, 1)), 0.5)
 
 
 @converts("prelu")

@@ -11,14 +11,21 @@ from typing import Any
 
 from kusari.autograd import Variable, grad
 from kusari.configuration import force_backprop_mode, no_backprop_mode, using_config
-from kusari.graph import Graph, Value, capture
+from kusari.graph import Graph, Value, capture, passes
 from kusari.graph.state import seeded
 from kusari.graph.structure import Sample
 from kusari.graph.trees import Tree
 from kusari.onnx import verification
 from kusari.onnx.assembly import Assembled, Options, assemble
 from kusari.onnx.onnx_helper import load_onnx, write_tensor_pb
-from kusari.onnx.writer import MAXIMUM_OPSET_VERSION, MINIMUM_OPSET_VERSION, Converter, ExportError
+from kusari.onnx.writer import (
+    CONVERTERS,
+    MAXIMUM_OPSET_VERSION,
+    MINIMUM_OPSET_VERSION,
+    SINCE,
+    Converter,
+    ExportError,
+)
 from kusari.utils.files import PathLike, replacing
 
 DEFAULT_OPSET_VERSION = 17
@@ -75,6 +82,10 @@ def _name_after_functions(graph: Graph) -> None:
             name = f"{kind}_{sum(other == kind and at < serial for other, at in steps)}"
             value.name = f"{name}_{i}" if name in taken else name
             taken.add(value.name)
+
+
+def _in_operators(graph: Graph, opset: int) -> Graph:
+    return passes.for_export(graph, lambda n: n.op in CONVERTERS and opset >= SINCE.get(n.op, 0))
 
 
 def _verify(graph: Graph, options: Options, made: Assembled, folder: str | None, data: str) -> None:
@@ -139,7 +150,7 @@ def export_graph(
     _check_target(filename)
     options = Options(None, _opset(opset_version), graph_name, True, external_converters or {}, {})
     with using_config("train", False):
-        return _write(graph, options, filename, False, verify).proto
+        return _write(_in_operators(graph, options.opset), options, filename, False, verify).proto
 
 
 def _export(
@@ -182,6 +193,7 @@ def _export(
     names = [value.name for value in graph.inputs + graph.outputs]
     if len(set(names)) < len(names):
         raise ValueError(f"Each input and output needs a name of its own, but they are {names}.")
+    graph = _in_operators(graph, options.opset)
     with using_config("train", train):
         return graph, _write(graph, options, filename, save_text, verify)
 
@@ -275,7 +287,7 @@ def export_testcase(
         values: list[Any] = [value for _, value in sorted(graph.parameters.items())]
         with force_backprop_mode(), seeded(0), using_config("train", kwargs.get("train", False)):
             ys = [y for y in graph.run(inputs) if y.dtype.kind == "f"]
-            seeds = [Variable(y.xp.ones_like(y.array)) for y in ys]
+            seeds = [Variable(y.xp.ones(y.shape, y.dtype)) for y in ys]
             grads = grad(ys, [value.parameter for value in values], seeds)
         pairs = zip(values, grads, strict=True)
         tensors["gradient"] = {made.names[x]: gx for x, gx in pairs if gx is not None}

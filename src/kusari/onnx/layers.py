@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.graph.structure import is_symbolic
+from kusari.graph.lengths import is_symbolic
 from kusari.onnx import basics
 from kusari.onnx.writer import CONVERTERS, ExportError, Writer, converts
 
@@ -22,6 +22,7 @@ _CELLS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
 CONVERTERS.update(
     linear=lambda w, *xs: w("Gemm", *xs, transB=1),
     batch_norm=lambda w, *xs, eps: w("BatchNormalization", *xs, epsilon=eps),
+    layer_norm=lambda w, *xs, eps: w("LayerNormalization", *xs, epsilon=eps),
 )
 
 
@@ -96,18 +97,6 @@ def _resize(w: Writer, x: str, size: Any, mode: str, align_corners: bool) -> Any
             return x
     unused = nothing if w.opset < 13 else ""
     return w("Resize", x, unused, unused, w.lengths(w.x.shape[:2] + size), **attrs)
-
-
-@converts("layer_norm")
-def _layer_norm(w: Writer, x: str, gamma: str, beta: str, eps: float) -> Any:
-    if w.opset >= 17:
-        return w("LayerNormalization", x, gamma, beta, epsilon=eps)
-    wide = np.promote_types(w.x.dtype, np.float32)
-    x = w.cast(x, w.x.dtype, wide)
-    centred = w("Sub", x, w("ReduceMean", x, axes=[-1]))
-    variance = w("ReduceMean", w("Mul", centred, centred), axes=[-1])
-    unit = w("Div", centred, w("Sqrt", w("Add", variance, np.array(eps, wide))))
-    return w("Add", w("Mul", w.cast(unit, wide, w.x.dtype), gamma), beta)
 
 
 @converts("lrn")

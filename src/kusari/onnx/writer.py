@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from kusari.graph import Dim, Graph, Value
+from kusari.graph.lengths import is_symbolic
 from kusari.graph.replay import to_host
-from kusari.graph.structure import is_symbolic, unique_names
+from kusari.graph.structure import unique_names
 from kusari.onnx.onnx_helper import cleanse_param_name, load_onnx
 
 MINIMUM_OPSET_VERSION = 11
@@ -18,6 +19,8 @@ MAXIMUM_OPSET_VERSION = 23
 Converter = Callable[..., Any]
 CONVERTERS: dict[str, Converter] = {}
 """By operation: ``converter(writer, *input_names, **attrs)`` returns the outputs' names."""
+SINCE = {"layer_norm": 17, "gelu": 20}
+"""Below these opsets an operation is written in its parts, as are those without a converter."""
 
 
 class ExportError(ValueError):

@@ -47,6 +47,9 @@ class GELU(_Gated):
     def curvature(x: Any) -> Any:
         return gating.NORMAL_PEAK * Exp().on(-0.5 * x * x) * (2 - x * x)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("gelu", x, approximate="none")
+
 
 class TanhGELU(_Gated):
     kernel = staticmethod(gating.gelu_tanh)
@@ -58,8 +61,12 @@ class TanhGELU(_Gated):
         gate, slope = Sigmoid().on(x * (gating.LINEAR + cubic)), gating.LINEAR + 3 * cubic
         return gate * (1 - gate) * (2 * slope + 6 * cubic + x * slope * slope * (1 - 2 * gate))
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("gelu", x, approximate="tanh")
+
 
 class SiLU(_Gated):
+    graph_op = "silu"
     kernel = staticmethod(gating.silu)
     gradient = staticmethod(gating.silu_grad)
 

@@ -38,6 +38,7 @@ class _AlongAxis(Op):
 
 
 class Softmax(_AlongAxis):
+    graph_op = "softmax"
     kernel = staticmethod(kernels.softmax)
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Sequence[Any]:
@@ -47,6 +48,7 @@ class Softmax(_AlongAxis):
 
 
 class LogSoftmax(_AlongAxis):
+    graph_op = "log_softmax"
     kernel = staticmethod(kernels.log_softmax)
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Sequence[Any]:

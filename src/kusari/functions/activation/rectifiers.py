@@ -31,6 +31,7 @@ class PiecewiseGrad(ElementwiseGrad):
 
 
 class ReLU(Elementwise):
+    graph_op = "relu"
     kernel = staticmethod(activation.relu)
     retains = "y"
     fresh_grads = True
@@ -55,8 +56,12 @@ class ClippedReLU(Elementwise):
         cap = float(y.dtype.type(self.cap))  # as the output holds it
         return (PiecewiseGrad(activation.clip_grad, 0.0, cap).on(y, gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("clip", x, low=0.0, high=self.cap)
+
 
 class LeakyReLU(Elementwise):
+    graph_op = "leaky_relu"
     fresh_grads = True
 
     def __init__(self, slope: float = 0.2) -> None:
@@ -71,6 +76,7 @@ class LeakyReLU(Elementwise):
 
 
 class ELU(Elementwise):
+    graph_op = "elu"
     retains = "x"
 
     def __init__(self, alpha: float = 1.0) -> None:
@@ -106,6 +112,11 @@ class Softplus(Elementwise):
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (times(gy, Sigmoid().on(x if self.beta == 1 else x * self.beta)),)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        if self.beta == 1:
+            return g("softplus", x)
+        return g("mul", g("softplus", g("mul", x, self.beta)), 1 / self.beta)
 
 
 def relu(x: Operand) -> Variable:

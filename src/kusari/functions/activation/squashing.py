@@ -13,6 +13,7 @@ __all__ = ["sigmoid", "tanh"]
 
 
 class Sigmoid(Elementwise):
+    graph_op = "sigmoid"
     kernel = staticmethod(activation.sigmoid)
     retains = "y"
     fresh_grads = True
@@ -29,6 +30,7 @@ class SigmoidGrad(ElementwiseGrad):
 
 
 class Tanh(Elementwise):
+    graph_op = "tanh"
     kernel = staticmethod(activation.tanh)
     retains = "y"
     fresh_grads = True

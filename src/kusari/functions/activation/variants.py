@@ -9,6 +9,7 @@ from typing import Any
 from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.activation.rectifiers import PiecewiseGrad, elu, relu
@@ -44,6 +45,8 @@ def _per_channel(weights: Any, x: Any) -> Any:
 class PReLUFunction(Op):
     """Inputs: x, W."""
 
+    graph_op = "prelu"
+
     def check(self, x: Array, W: Array) -> None:
         _check_per_channel("W", x, W)
 
@@ -68,6 +71,7 @@ class PReLUFunction(Op):
 
 
 class HardSigmoid(Elementwise):
+    graph_op = "hard_sigmoid"
     retains = "x"
 
     def kernel(self, x: Array) -> Array:
@@ -147,3 +151,12 @@ def rrelu(
     check_shape("r", r, x.shape)
     y = where(peek(x) < 0, x * r, x)
     return (y, r) if return_r else y
+
+
+@graph_form(rrelu)
+def _rrelu_in_graph(g: Any, x: Any, low: float, high: float, r: Any, return_r: bool) -> Any:
+    if return_r or (config.train and r is None):
+        return None
+    if config.train:
+        return g("where", g("less", x, 0), g("mul", x, r), x)
+    return g("leaky_relu", x, slope=(low + high) / 2)

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
@@ -32,8 +34,13 @@ class _Reshaping(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (Reshape(self.inputs[0].shape).on(gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.reshape(x, g.shapes[0])
+
 
 class ExpandDims(_Reshaping):
+    graph_op = "reshape"
+
     def __init__(self, axis: int) -> None:
         self.axis = int(axis)
 
@@ -47,6 +54,8 @@ class ExpandDims(_Reshaping):
 
 
 class Squeeze(_Reshaping):
+    graph_op = "reshape"
+
     def __init__(self, axis: Any = None) -> None:
         self.axis = as_axes(axis)
 
@@ -59,7 +68,15 @@ class Squeeze(_Reshaping):
         return (inputs[0].squeeze(self.axis),)
 
 
-class Swapaxes(Op):
+class _Permuting(Op):
+    def to_graph(self, g: Any, x: Any) -> Any:
+        # `forward` shows where axes go, on an array whose axis i has length i.
+        return g.transpose(x, self.forward((np.empty(range(x.ndim)),))[0].shape)
+
+
+class Swapaxes(_Permuting):
+    graph_op = "transpose"
+
     def __init__(self, axis1: int, axis2: int) -> None:
         self.axis1, self.axis2 = axis1, axis2
 
@@ -70,7 +87,9 @@ class Swapaxes(Op):
         return (Swapaxes(self.axis1, self.axis2).on(gy),)
 
 
-class Moveaxis(Op):
+class Moveaxis(_Permuting):
+    graph_op = "transpose"
+
     def __init__(self, source: Any, destination: Any) -> None:
         self.source, self.destination = as_axes(source) or (), as_axes(destination) or ()
 
@@ -84,7 +103,9 @@ class Moveaxis(Op):
         return (Moveaxis(self.destination, self.source).on(gy),)
 
 
-class Rollaxis(Op):
+class Rollaxis(_Permuting):
+    graph_op = "transpose"
+
     def __init__(self, axis: int, start: int) -> None:
         self.axis, self.start = operator.index(axis), operator.index(start)
 
@@ -111,6 +132,9 @@ class Flip(Op):
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (Flip(self.axis).on(gy),)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.cut(x, self.axis, None, None, -1)
 
 
 def expand_dims(x: Operand, axis: int) -> Variable:

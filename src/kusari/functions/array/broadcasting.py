@@ -39,6 +39,9 @@ class BroadcastTo(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         return (reduced_to(gy, self.inputs[0].shape),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("broadcast", x, shape=g.shapes[0])
+
 
 class SumTo(Op):
     def __init__(self, shape: Sequence[int]) -> None:
@@ -55,6 +58,11 @@ class SumTo(Op):
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         return (BroadcastTo(self.inputs[0].shape).on(gy),)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        padded = (1,) * (x.ndim - len(g.shapes[0])) + g.shapes[0]
+        total = g.reduce("sum", x, [axis for axis, length in enumerate(padded) if length == 1])
+        return g.reshape(total, g.shapes[0])
 
 
 def reduced_to(gradient: Any, shape: Shape) -> Any:

@@ -63,6 +63,9 @@ class GetItem(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         return (GetItemGrad(self.slices, self.inputs[0].shape).on(gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.index(x, self.slices, g.shapes[0])
+
 
 class GetItemGrad(Op):
     def __init__(self, slices: tuple[Any, ...], in_shape: Shape) -> None:

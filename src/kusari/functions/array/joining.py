@@ -79,6 +79,9 @@ class Concat(Op):
         starts = itertools.accumulate(x.shape[self.axis] for x in self.inputs[:-1])
         return SplitAxis(list(starts), self.axis).on_all(gy)
 
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        return g.concat(xs, self.axis)
+
 
 class SplitAxis(Op):
     """Attributes: `sections`, a number of equal pieces, or else `indices`, where pieces begin."""
@@ -135,6 +138,9 @@ class SplitAxis(Op):
             gx = GetItemGrad(along(self.axis % len(shape), read), shape).on(gx)
         return (gx,)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return [g.cut(x, self.axis, s.start, s.stop) for s in self._slices(x.shape[self.axis])]
+
 
 class Stack(Op):
     def __init__(self, axis: int) -> None:
@@ -158,6 +164,10 @@ class Stack(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return Separate(self.axis).on_all(gy)
 
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        axis, shape = self.axis % (xs[0].ndim + 1), xs[0].shape
+        return g.concat([g.reshape(x, (*shape[:axis], 1, *shape[axis:])) for x in xs], axis)
+
 
 class Separate(Op):
     fresh_grads = True
@@ -175,6 +185,9 @@ class Separate(Op):
 
     def vjp(self, needs: Sequence[int], *gys: Any) -> Grads:
         return (Stack(self.axis).on(*_or_zeros(gys, itertools.repeat(self._shape))),)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return [g.reshape(g.cut(x, self.axis, i, i + 1), shape) for i, shape in enumerate(g.shapes)]
 
 
 def concat(xs: Iterable[Operand], axis: int = 1) -> Variable:

@@ -88,6 +88,27 @@ class Pad(Op):
                 gx = _Fold(axis, width, length, self.mode).on(gx)
         return (cast_like(gx, gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        widths, mode = self.pad_bw, self.mode
+        if mode == "constant":
+            values = np.broadcast_to(self.keywords.get("constant_values", 0), (x.ndim, 2))
+            if len(np.unique(values)) == 1:
+                return g.pad(x, widths, float(values[0, 0]))
+            for axis, side in np.ndindex(values.shape):
+                one = np.zeros((x.ndim, 2), int)
+                one[axis, side] = widths[axis][side]
+                x = g.pad(x, one.tolist(), float(values[axis, side]))
+            return x
+        short = all(max(width) < n for width, n in zip(widths, x.shape, strict=True) if any(width))
+        if mode == "edge" or (mode == "reflect" and short):
+            return g.pad(x, widths, mode=mode)
+        if mode not in ("reflect", "symmetric", "wrap"):
+            return None
+        for axis, width in enumerate(widths):
+            if any(width):
+                x = g.take(x, np.pad(np.arange(x.shape[axis]), width, mode), axis)
+        return x
+
 
 class _Fold(Op):
     """Add the border of one axis onto the elements that it copied."""

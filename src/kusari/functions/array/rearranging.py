@@ -116,6 +116,9 @@ class Copy(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (Copy(self.out_device, self._in_device).on(gy),)
 
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        return xs
+
 
 def scatter_add(a: Operand, slices: Any, b: Operand) -> Variable:
     """Return a copy of `a` with `b` added at ``a[slices]``. Repeated positions add up.

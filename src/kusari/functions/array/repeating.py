@@ -47,6 +47,11 @@ class Tile(Op):
         copies = Reshape([n for pair in pairs for n in pair]).on(gy)
         return (SumTo([n for pair in pairs for n in (1, pair[1])]).on(copies).reshape(shape),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        ndim = len(g.shapes[0])
+        x = x if x.ndim == ndim else g.reshape(x, (1,) * (ndim - x.ndim) + x.shape)
+        return g("tile", x, reps=(1,) * (ndim - len(self.reps)) + self.reps) if ndim else x
+
 
 class Repeat(Op):
     def __init__(self, repeats: Any, axis: int | None = None) -> None:
@@ -79,6 +84,17 @@ class Repeat(Op):
             copies = gy.reshape((*shape[: axis + 1], *self.repeats, *shape[axis + 1 :]))
             return (Sum(axis + 1).on(copies).reshape(original),)
         return (GetItemGrad(along(axis, self._sources()), shape).on(gy).reshape(original),)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        x = g.reshape(x, (-1,)) if self.axis is None or not x.ndim else x
+        axis = (self.axis or 0) % x.ndim
+        if len(self.repeats) > 1:
+            return g.take(x, np.arange(x.shape[axis]).repeat(self.repeats), axis)
+        before, after = x.shape[: axis + 1], x.shape[axis + 1 :]
+        spread = g.reshape(x, (*before, 1, *after))
+        return g.reshape(
+            g("broadcast", spread, shape=(*before, *self.repeats, *after)), g.shapes[0]
+        )
 
 
 def tile(x: Operand, reps: int | Sequence[int]) -> Variable:

@@ -35,6 +35,9 @@ class Masked(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (reduced_to(Masked(self.mask).on(gy), self.inputs[0].shape),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("where", g.value(self.mask), x, 0)
+
 
 class Choice(Broadcasting):
     """Base of the operations that take each element from the first input or from the second."""
@@ -68,6 +71,9 @@ class Where(Choice):
         pairs = zip(grads, self.inputs, strict=True)  # the condition may be larger than both
         return [None if g is None else reduced_to(g, x.shape) for g, x in pairs]
 
+    def to_graph(self, g: Any, x: Any, y: Any) -> Any:
+        return g("where", g.value(self.condition), x, y)
+
 
 class SelectItem(Op):
     fresh_grads = True
@@ -86,6 +92,9 @@ class SelectItem(Op):
     def vjp(self, needs: Sequence[int], gy: Any, t: Any) -> Grads:
         index = get_array_module(t).arange(len(t)), peek(t)
         return GetItemGrad(index, self.inputs[0].shape).on(gy), None
+
+    def to_graph(self, g: Any, x: Any, t: Any) -> Any:
+        return g.index(x, (g.arange(x.shape[0]), t), t.shape)
 
 
 def where(condition: Operand, x: Operand, y: Operand) -> Variable:

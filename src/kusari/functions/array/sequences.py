@@ -51,6 +51,12 @@ class PadSequence(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return [gy[i, : x.shape[0]] for i, x in enumerate(self.inputs)]
 
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        length, rest, value = g.shapes[0][1], [(0, 0)] * (xs[0].ndim - 1), float(self.padding)
+        gaps = [(x, length - x.shape[0]) for x in xs]
+        padded = [g.pad(x, [(0, gap), *rest], value) if gap else x for x, gap in gaps]
+        return g.reshape(g.concat(padded, 0), g.shapes[0])
+
 
 def pad_sequence(xs: Sequence[Operand], length: int | None = None, padding: float = 0) -> Variable:
     """Stack sequences, after filling each with `padding` up to `length` or to the longest.

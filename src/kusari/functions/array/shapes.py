@@ -50,6 +50,9 @@ class Reshape(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         return (Reshape(self.inputs[0].shape).on(gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.reshape(x, g.shapes[0])
+
 
 class Transpose(Op):
     def __init__(self, axes: Sequence[int] | None = None) -> None:
@@ -69,6 +72,9 @@ class Transpose(Op):
         inverse = axes and sorted(range(len(axes)), key=lambda i: axes[i] % len(axes))
         return (Transpose(inverse).on(gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.transpose(x, range(x.ndim)[::-1] if self.axes is None else self.axes)
+
 
 class Cast(Op):
     def __init__(self, typ: Any) -> None:
@@ -81,6 +87,9 @@ class Cast(Op):
         original = self.inputs[0].dtype
         return (Cast(original).on(gy) if original.kind == self.type.kind == "f" else None,)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.cast(x, self.type)
+
 
 class Identity(Op):
     def forward(self, inputs: Arrays) -> Arrays:
@@ -88,6 +97,9 @@ class Identity(Op):
 
     def vjp(self, needs: Sequence[int], *gys: Any) -> Sequence[Any]:
         return gys
+
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        return xs
 
 
 def reshape(x: Operand, shape: Sequence[int] | int) -> Variable:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
@@ -157,3 +159,12 @@ def scaled_dot_product_attention(
         y = _weighted(q, k, v, offsets, scale, dropout_ratio)
     result: Variable = cast_like(y if visible is None else _zeroed(y, sees), query)
     return result
+
+
+@graph_form(scaled_dot_product_attention)
+def _scaled_dot_product_attention_in_graph(g: Any, *arguments: Any) -> Any:
+    *operands, causal, ratio, scale = arguments
+    operands, attrs = [x for x in operands if x is not None], {"causal": causal, "scale": scale}
+    if ratio and config.train:
+        return g("attention_with_dropout", *operands, ratio=float(ratio), **attrs)
+    return g("attention", *operands, **attrs)

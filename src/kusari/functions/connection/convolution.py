@@ -17,6 +17,8 @@ from kusari.functions.sliding import (
     check_fits,
     check_images,
     component,
+    convolution_in_graph,
+    deconvolution_in_graph,
     named,
     spatial_axes,
 )
@@ -174,6 +176,9 @@ class ConvolutionND(_Gathering):
         super().check(x, W, b)
         check_fits(x, self._windows(x, W))
 
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        return convolution_in_graph(g, self, self.groups, *xs)
+
 
 class DeconvolutionND(_Scattering):
     def __init__(
@@ -218,6 +223,10 @@ class DeconvolutionND(_Scattering):
                 f"x {x.shape} cannot be deconvolved to size {size} by W {W.shape} with stride="
                 f"{self.stride} and pad={self.pad}. Leave out outsize, or use less padding."
             )
+
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        window = {"stride": self.stride, "pad": self.pad, "dilate": self.dilate}
+        return deconvolution_in_graph(g, self.outs, *xs, groups=self.groups, **window)
 
 
 class _PlanarFiltering(Planar):

@@ -24,6 +24,7 @@ __all__ = ["linear"]
 class LinearFunction(Op):
     """Inputs: x, W and optionally b."""
 
+    graph_op = "linear"
     fresh_grads = True
 
     def check(self, x: Array, W: Array, b: Array = None) -> None:

@@ -45,6 +45,7 @@ def _rows_of(x: Array, count: int, ignore_label: int | None) -> Array:
 class EmbedIDFunction(Op):
     """Inputs: the ids and W."""
 
+    graph_op = "embed"
     fresh_grads = True
 
     def __init__(self, ignore_label: int | None = None) -> None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from kusari.autograd import Operand, Variable
 from kusari.backend import get_array_module
@@ -11,7 +14,13 @@ from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.linear_map import LinearMap
 from kusari.functions.math.products import matmul
 from kusari.functions.precision import cast_like, check_weight_dtypes
-from kusari.functions.sliding import Planar, check_fits, check_images, component
+from kusari.functions.sliding import (
+    Planar,
+    check_fits,
+    check_images,
+    component,
+    convolution_in_graph,
+)
 from kusari.kernels.windows import Windows, patches, sum_patches, windows_over
 from kusari.utils.array import Array, Shape
 from kusari.utils.conv import as_tuple
@@ -46,6 +55,12 @@ class Im2Col(Planar, LinearMap):
     def adjoint(self, gy: Array) -> Array:
         windows = self._windows(self.in_shape)
         return sum_patches(gy.reshape(*self.in_shape[:2], windows.taps, *gy.shape[2:]), windows)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        channels, taps = x.shape[1], math.prod(self.ksize)
+        picks = np.eye(taps, dtype=x.dtype).reshape(taps, 1, *self.ksize)
+        filters = g.constant(np.tile(picks, (channels, 1, 1, 1)))
+        return convolution_in_graph(g, self, channels, x, filters)
 
 
 class Shift(Im2Col):

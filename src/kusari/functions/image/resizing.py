@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,10 @@ class ResizeImages(LinearMap):
 
     def adjoint(self, gy: Array) -> Array:
         return resample(gy, *(axis.adjoint for axis in self._axes()))
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        size = self.out_H, self.out_W
+        return g("resize", x, size=size, mode=self.mode, align_corners=bool(self.align_corners))
 
 
 def resize_images(

@@ -100,6 +100,10 @@ class SoftmaxCrossEntropy(Op):
             gx = (Softmax().on(Masked(labels >= 0).on(scores)) - one_hot) * g[:, None]
         return cast_like(rows.restore(gx), x), None
 
+    def to_graph(self, g: Any, x: Any, t: Any) -> Any:
+        weight = [] if self.class_weight is None else [g.value(self.class_weight)]
+        return g.like("cross_entropy", self, [x, t, *weight])
+
 
 @widened
 def _soft_cross_entropy(x: Operand, t: Operand, reduce: str, divergence: bool) -> Variable:

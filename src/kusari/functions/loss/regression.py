@@ -49,8 +49,13 @@ class _Distance(Op):
         gx = self.gradient(Sub().on(x0, x1), gy)
         return gx if 0 in needs else None, Neg().on(gx) if 1 in needs else None
 
+    def to_graph(self, g: Any, a: Any, b: Any) -> Any:
+        return g(self.graph_op, g("sub", a, b)) if self.graph_op else None
+
 
 class SquaredError(_Distance):
+    graph_op = "square"
+
     def value(self, difference: Array) -> Array:
         return elementwise.multiply(difference, difference)
 
@@ -59,6 +64,8 @@ class SquaredError(_Distance):
 
 
 class AbsoluteError(_Distance):
+    graph_op = "absolute"
+
     def value(self, difference: Array) -> Array:
         return activation.absolute_grad(difference, difference)
 
@@ -73,6 +80,10 @@ class _Averaged(_Distance):
 
     def gradient(self, difference: Any, gy: Any) -> Any:
         return super().gradient(difference, MulConstant(1 / max(difference.size, 1)).on(gy))
+
+    def to_graph(self, g: Any, a: Any, b: Any) -> Any:
+        each = super().to_graph(g, a, b)
+        return g.reduce("sum" if 0 in a.shape else "mean", each, range(each.ndim), False)
 
 
 class MeanSquaredError(_Averaged, SquaredError):

@@ -79,6 +79,7 @@ def times(a: Any, b: Any) -> Any:
 
 
 class Add(Broadcasting):
+    graph_op = "add"
     label = "_ + _"
     kernel = staticmethod(elementwise.add)
 
@@ -90,6 +91,7 @@ class Add(Broadcasting):
 
 
 class Sub(Broadcasting):
+    graph_op = "sub"
     label = "_ - _"
     kernel = staticmethod(elementwise.subtract)
 
@@ -99,6 +101,7 @@ class Sub(Broadcasting):
 
 
 class Mul(Broadcasting):
+    graph_op = "mul"
     label = "_ * _"
     kernel = staticmethod(elementwise.multiply)
     retains_inputs = fresh_grads = True
@@ -110,6 +113,7 @@ class Mul(Broadcasting):
 
 
 class Div(Broadcasting):
+    graph_op = "div"
     label = "_ / _"
     kernel = staticmethod(elementwise.divide)
     retains_inputs = True
@@ -129,6 +133,10 @@ class IntegerFloorDiv(Broadcasting):
     label = "_ // _"
     kernel: Any = staticmethod(operator.floordiv)
 
+    def to_graph(self, g: Any, a: Any, b: Any) -> Any:
+        # A file's division of integers rounds towards zero.
+        return g("floor", g("div", g.cast(a, "float64"), g.cast(b, "float64")))
+
 
 class _LogOrZero(Elementwise):
     """``log(x)``, but 0 at 0, where the derivative of ``x ** p`` in a positive p is 0."""
@@ -143,6 +151,7 @@ class _LogOrZero(Elementwise):
 
 
 class PowVarVar(Div):
+    graph_op = "pow"
     label = "_ ** _"
     kernel: Any = staticmethod(operator.pow)
 
@@ -170,6 +179,9 @@ class MultiAdd(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return [reduced_to(gy, x.shape) if i in needs else None for i, x in enumerate(self.inputs)]
 
+    def to_graph(self, g: Any, *xs: Any) -> Any:
+        return functools.reduce(functools.partial(g, "add"), xs)
+
 
 class _WithConstant(Elementwise):
     """An operation between an array and the Python number `value`."""
@@ -182,6 +194,10 @@ class _WithConstant(Elementwise):
     @property
     def label(self) -> str:
         return self.pattern.format(_term(self.value))
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        operands = (x, self.value) if self.pattern.startswith("_") else (self.value, x)
+        return g(self.graph_op, *operands)
 
 
 class _AlsoForIntegers(_WithConstant):
@@ -199,6 +215,7 @@ class _AlsoForIntegers(_WithConstant):
 
 
 class AddConstant(_AlsoForIntegers):
+    graph_op = "add"
     pattern = "_ + {}"
     operation = staticmethod(elementwise.shift)
 
@@ -207,6 +224,7 @@ class AddConstant(_AlsoForIntegers):
 
 
 class SubFromConstant(_AlsoForIntegers):
+    graph_op = "sub"
     pattern = "{} - _"
     operation = staticmethod(elementwise.subtract_from)
     fresh_grads = True
@@ -221,10 +239,12 @@ class MulConstant(_AlsoForIntegers):
     pattern = "_ * {}"
     operation = staticmethod(elementwise.scale)
     divisor: float | None = None
+    _is_quotient = False
 
     @classmethod
     def dividing_by(cls, divisor: float) -> MulConstant:
         node = cls(1 / divisor)
+        node._is_quotient = True
         if abs(math.frexp(divisor)[0]) != 0.5:  # a power of two has an exact reciprocal
             node.divisor = divisor
         return node
@@ -239,8 +259,14 @@ class MulConstant(_AlsoForIntegers):
         node.divisor = self.divisor
         return (node.on(gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        if self._is_quotient and x.dtype.kind == "f":  # whatever the divisor, which may be a length
+            return g("div", x, self.divisor or 1 / self.value)
+        return g("mul", x, self.value)
+
 
 class DivFromConstant(_WithConstant):
+    graph_op = "div"
     pattern = "{} / _"
     retains = "x"
 
@@ -252,6 +278,7 @@ class DivFromConstant(_WithConstant):
 
 
 class PowVarConst(_WithConstant):
+    graph_op = "pow"
     pattern = "_ ** {}"
     retains = "x"
 
@@ -266,6 +293,7 @@ class PowVarConst(_WithConstant):
 
 
 class PowConstVar(_WithConstant):
+    graph_op = "pow"
     pattern = "{} ** _"
     retains = "y"
 
@@ -285,8 +313,12 @@ class Neg(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (-gy,)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("mul", x, -1)
+
 
 class Absolute(Elementwise):
+    graph_op = "absolute"
     label = "|_|"
     kernel = staticmethod(abs)
     retains = "x"

@@ -46,6 +46,10 @@ class Cumsum(_Running):
         adjoint = Cumsum if self._backwards else _CumsumFromTheEnd
         return (adjoint(self.axis).on(gy).reshape(self.inputs[0].shape),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        x = g.reshape(x, (-1,)) if self.axis is None else x
+        return g("cumsum", x, axis=self.axis or 0)
+
 
 class _CumsumFromTheEnd(Cumsum):
     _backwards = True
@@ -79,6 +83,8 @@ class Cumprod(_Running):
 
 
 class Prod(Reduction):
+    graph_op = "prod"
+
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         (x,) = inputs

@@ -26,6 +26,7 @@ __all__ = ["exp", "expm1", "log", "log1p", "log2", "log10", "logsumexp", "rsqrt"
 
 
 class Exp(Ufunc):
+    graph_op = "exp"
     retains = "y"
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
@@ -33,31 +34,42 @@ class Exp(Ufunc):
 
 
 class Expm1(Ufunc):
+    graph_op = "expm1"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (times(gy, Exp().on(x)),)
 
 
 class Log(Ufunc):
+    graph_op = "log"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (Div().on(gy, x),)
 
 
 class Log2(Ufunc):
+    graph_op = "log2"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy / x / math.log(2),)
 
 
 class Log10(Ufunc):
+    graph_op = "log10"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy / x / math.log(10),)
 
 
 class Log1p(Ufunc):
+    graph_op = "log1p"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy / (1 + x),)
 
 
 class Sqrt(Ufunc):
+    graph_op = "sqrt"
     retains = "y"
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
@@ -65,6 +77,7 @@ class Sqrt(Ufunc):
 
 
 class Rsqrt(Ufunc):
+    graph_op = "rsqrt"
     retains = "y"
 
     def kernel(self, x: Array) -> Array:
@@ -75,6 +88,8 @@ class Rsqrt(Ufunc):
 
 
 class Square(Ufunc):
+    graph_op = "square"
+
     def kernel(self, x: Array) -> Array:
         return elementwise.multiply(x, x)
 
@@ -111,6 +126,9 @@ class LogSumExp(Reduction):
         total = Sum(axes, keepdims=True).on(weights)
         share = at_least_float32(gy).reshape(total.shape) / (total + force_array(peek(total) == 0))
         return (cast_like(times(weights, share), x),)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("logsumexp", x, axes=self.axes(x.shape))
 
 
 def exp(x: Operand) -> Variable:

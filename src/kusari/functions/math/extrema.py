@@ -12,6 +12,7 @@ import numpy as np
 from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import get_item
 from kusari.functions.array.selection import Choice, Masked
@@ -27,6 +28,7 @@ __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk
 
 
 class Max(Reduction):
+    graph_op = "max"
     method = "max"
     fresh_grads = True
 
@@ -47,10 +49,12 @@ class Max(Reduction):
 
 
 class Min(Max):
+    graph_op = "min"
     method = "min"
 
 
 class ArgMax(Op):
+    graph_op = "argmax"
     method = "argmax"
 
     def __init__(self, axis: int | None = None) -> None:
@@ -63,12 +67,19 @@ class ArgMax(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         return (getattr(inputs[0], self.method)(self.axis).astype(np.int32),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        x = g.reshape(x, (-1,)) if self.axis is None else x
+        return g(self.graph_op, x, axis=self.axis or 0)
+
 
 class ArgMin(ArgMax):
+    graph_op = "argmin"
     method = "argmin"
 
 
 class Maximum(Choice):
+    graph_op = "maximum"
+
     def check(self, a: Array, b: Array) -> None:
         check_floats(a)
         super().check(a, b)
@@ -79,6 +90,8 @@ class Maximum(Choice):
 
 
 class Minimum(Maximum):
+    graph_op = "minimum"
+
     def kernel(self, a: Array, b: Array) -> Array:
         self.condition = a <= b
         return get_array_module(a).minimum(a, b)
@@ -101,6 +114,10 @@ class Clip(Elementwise):
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         x = peek(x)
         return (Masked((self._low <= x) & (x <= self._high)).on(gy),)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        low, high = (None if n is None else float(n) for n in (self.x_min, self.x_max))
+        return g("clip", x, low=low, high=high)
 
 
 def take_along(x: Operand, positions: Array, axis: int) -> Variable:
@@ -191,3 +208,8 @@ def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Vari
         order = _best_first(rows, k, largest)
     positions = order.astype(np.int32).swapaxes(axis, -1)
     return take_along(x, positions, axis), as_variable(positions)
+
+
+@graph_form(topk)
+def _topk_in_graph(g: Any, x: Any, k: int, axis: int, largest: bool) -> Any:
+    return g("topk", x, k=int(k), axis=axis, largest=bool(largest))

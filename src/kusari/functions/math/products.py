@@ -78,6 +78,15 @@ class MatMul(Op):
             gb = _like(gb, right.shape, b)
         return ga, gb
 
+    def to_graph(self, g: Any, a: Any, b: Any) -> Any:
+        def matrix(x: Any, transposed: bool, as_vector: tuple[int, int]) -> Any:
+            if x.ndim == 1:
+                return g.reshape(x, as_vector)
+            return g.moveaxis(x, -1, -2) if transposed else x
+
+        y = g("matmul", matrix(a, self.transa, (1, -1)), matrix(b, self.transb, (-1, 1)))
+        return y if min(a.ndim, b.ndim) > 1 else g.reshape(y, g.shapes[0])
+
 
 def _like(gradient: Any, matrix_shape: Shape, x: Any) -> Any:
     gradient = reduced_to(gradient, matrix_shape)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
 from kusari.functions.math.ufuncs import BinaryUfunc
@@ -18,6 +19,7 @@ __all__ = ["ceil", "fix", "floor", "fmod", "sign"]
 
 
 class Fmod(BinaryUfunc):
+    graph_op = "fmod"
     name = "fmod"
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
@@ -30,6 +32,11 @@ class Fmod(BinaryUfunc):
 @recorded_whole
 def _constant(name: str, x: Operand) -> Variable:
     return as_variable(force_array(getattr(get_array_module(x), name)(peek(x)), x.dtype))
+
+
+@graph_form(_constant)
+def _constant_in_graph(g: Any, name: str, x: Any) -> Any:
+    return g("mul", g("sign", x), g("floor", g("absolute", x))) if name == "trunc" else g(name, x)
 
 
 def ceil(x: Operand) -> Variable:

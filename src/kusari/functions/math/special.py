@@ -62,6 +62,7 @@ class _Special(Elementwise):
 
 
 class Erf(_Special):
+    graph_op = "erf"
     name, least_dtype = "erf", "float32"
 
     def kernel(self, x: Array) -> Array:
@@ -72,6 +73,7 @@ class Erf(_Special):
 
 
 class Erfc(_Special):
+    graph_op = "erfc"
     name, least_dtype = "erfc", "float32"
 
     def slope(self, x: Any) -> Any:
@@ -102,6 +104,7 @@ class ErfcInv(_Special):
 
 
 class Ndtr(_Special):
+    graph_op = "ndtr"
     name, least_dtype = "ndtr", "float32"
 
     def slope(self, x: Any) -> Any:

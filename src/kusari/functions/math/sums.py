@@ -41,8 +41,13 @@ class Reduction(Op):
         axes = self.axes(shape)
         return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.reduce(self.graph_op, x, self.axes(x.shape), self.keepdims)
+
 
 class Sum(Reduction):
+    graph_op = "sum"
+
     def divisor(self, shape: Shape) -> float:
         return 1
 
@@ -64,6 +69,8 @@ class Sum(Reduction):
 
 
 class Mean(Sum):
+    graph_op = "mean"
+
     def divisor(self, shape: Shape) -> float:
         return math.prod(shape[axis] for axis in self.axes(shape)) or math.nan
 

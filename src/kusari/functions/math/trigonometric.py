@@ -16,51 +16,70 @@ __all__ = ["arccos", "arcsin", "arctan", "arctan2", "arctanh", "cos", "cosh", "s
 
 
 class Sin(Ufunc):
+    graph_op = "sin"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy * Cos().on(x),)
 
 
 class Cos(Ufunc):
+    graph_op = "cos"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (-gy * Sin().on(x),)
 
 
 class Tan(Ufunc):
+    graph_op = "tan"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy / Cos().on(x) ** 2,)
 
 
 class Arcsin(Ufunc):
+    graph_op = "arcsin"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy * ((1 - x) * (1 + x)) ** -0.5,)
 
 
 class Arccos(Ufunc):
+    graph_op = "arccos"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (-gy * ((1 - x) * (1 + x)) ** -0.5,)
 
 
 class Arctan(Ufunc):
+    graph_op = "arctan"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (cast_like(at_least_float32(gy) / (1 + at_least_float32(x) ** 2), x),)
 
 
 class Sinh(Ufunc):
+    graph_op = "sinh"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy * Cosh().on(x),)
 
 
 class Cosh(Ufunc):
+    graph_op = "cosh"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy * Sinh().on(x),)
 
 
 class Arctanh(Ufunc):
+    graph_op = "arctanh"
+
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy / ((1 - x) * (1 + x)),)
 
 
 class Arctan2(BinaryUfunc):
+    graph_op = "arctan2"
     name = "arctan2"
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:

@@ -59,6 +59,11 @@ class Dropout(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         return (reduced_to(Dropout(self.dropout_ratio, self.mask).on(gy), self.inputs[0].shape),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        if g.before.mask is not None:
+            return g("mul", x, g.cast(g.value(self.mask), x.dtype))
+        return g("dropout", x, ratio=float(self.dropout_ratio))
+
 
 class Zoneout(Where):
     """Inputs: h, x. The bool arrays `flag_h` and `flag_x` tell where each is taken."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from kusari.autograd import Operand, Variable, as_variable
 from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.checks import check_floats, check_shape
@@ -32,6 +33,14 @@ def gaussian(mean: Operand, ln_var: Operand, *, eps: Array = None, return_eps: b
         eps = xp.asarray(xp.random.standard_normal(mean.shape), mean.dtype)
     y = exp(as_variable(ln_var) * 0.5) * eps + mean
     return (y, eps) if return_eps else y
+
+
+@graph_form(gaussian)
+def _gaussian_in_graph(g: Any, mean: Any, ln_var: Any, eps: Any, return_eps: bool) -> Any:
+    if eps is None:
+        eps = g("noisy", g("broadcast", g.constant(0, mean.dtype), shape=mean.shape))
+    y = g("add", g("mul", g("exp", g("mul", ln_var, 0.5)), eps), mean)
+    return [y, eps] if return_eps else [y]
 
 
 def gumbel_softmax(log_pi: Operand, tau: Any = 0.1, axis: int = 1) -> Variable:

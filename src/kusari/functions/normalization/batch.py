@@ -158,6 +158,14 @@ class BatchNormalization(_Normalizing):
         sums = self._joined(*(Sum(self.axis).on(g) for g in unit_gy))
         return cast_like(gx, x), *(cast_like(self._own_share(grad), gamma) for grad in sums)
 
+    def to_graph(self, g: Any, x: Any, gamma: Any, beta: Any) -> Any:
+        attrs, running = {"axes": self.axis, "eps": self.eps}, (self.running_mean, self.running_var)
+        if all(array is None for array in running):
+            return g("batch_standardize", x, gamma, beta, **attrs)
+        unused = np.zeros(gamma.shape, gamma.dtype)
+        statistics = (g.value(unused if array is None else array) for array in running)
+        return g("batch_norm_training", x, gamma, beta, *statistics, decay=self.decay, **attrs)
+
 
 def standardized_vjp(
     x: Variable, gy: Variable, gamma: Variable, axes: Shape, eps: float, mean: Any = None
@@ -209,6 +217,14 @@ class FixedBatchNormalization(_Normalizing):
             ggamma = covariance * inv_std
         grads = ggamma, gbeta, -scale * gbeta, -0.5 * scale * inv_std * ggamma
         return gx, *(cast_like(grad, gamma).reshape(gamma.shape) for grad in grads)
+
+    def to_graph(self, g: Any, x: Any, *vectors: Any) -> Any:
+        if self.key_axis == (1,):
+            return g("batch_norm", x, *vectors, eps=self.eps)
+        shape = [n if axis in self.key_axis else 1 for axis, n in enumerate(x.shape)]
+        gamma, beta, mean, var = (g.reshape(vector, shape) for vector in vectors)
+        scale = g("div", gamma, g("sqrt", g("add", var, self.eps)))
+        return g("add", g("mul", g("sub", g.widened(x), mean), scale), beta)
 
 
 def batch_normalization(

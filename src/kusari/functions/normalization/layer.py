@@ -25,6 +25,7 @@ __all__ = ["layer_normalization"]
 class LayerNormalization(Op):
     """Inputs: x, gamma, beta."""
 
+    graph_op = "layer_norm"
     fresh_grads = True
 
     def __init__(self, eps: float = 1e-5) -> None:

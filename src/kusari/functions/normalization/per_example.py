@@ -49,6 +49,9 @@ class NormalizeL2(Op):
         along_x = self._dot(gy, x) / divisor * root_or_zero(squares, -0.5)
         return ((gy - x * along_x) / divisor,)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("normalize", x, axes=Sum(self.axis).axes(x.shape), eps=self.eps)
+
 
 class _NeighbourSum(LinearMap):
     """Adds to each channel the `reach` channels on either side."""
@@ -90,10 +93,14 @@ class LocalResponseNormalization(Op):
         through_energy = _NeighbourSum(self.n // 2).on(direct * x / energy)
         return (direct - x * through_energy * (2 * self.alpha * self.beta),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g("lrn", x, n=self.n // 2 * 2 + 1, k=self.k, alpha=self.alpha, beta=self.beta)
+
 
 class GroupNormalization(Op):
     """Inputs: x, gamma, beta."""
 
+    graph_op = "group_norm"
     fresh_grads = True
 
     def __init__(self, groups: int, eps: float = 1e-5) -> None:

@@ -6,12 +6,20 @@ import functools
 import operator
 from typing import Any
 
+import numpy as np
+
 from kusari.autograd import Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.functions.checks import check_floats, check_integers, check_shape, refuse_any
 from kusari.functions.linear_map import LinearMap
 from kusari.functions.pooling.windowed import Pooling2D, PoolingND
-from kusari.functions.sliding import check_images, component, named, spatial_axes
+from kusari.functions.sliding import (
+    check_images,
+    component,
+    deconvolution_in_graph,
+    named,
+    spatial_axes,
+)
 from kusari.kernels import pooling
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array, Shape
@@ -75,6 +83,19 @@ class UnpoolingND(_Unpooling):
 
     def adjoint(self, gy: Array) -> Array:
         return pooling.sum_pool(gy, self.windows, 1.0)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        size = tuple(n * k for n, k in zip(x.shape[2:], self.ksize, strict=True))
+        spare = [n - out for n, out in zip(size, self.outs, strict=True)]
+        if self.ndim == 2 and self.ksize == self.stride and not any(self.pad) and min(spare) >= 0:
+            y = g("resize", x, size=size, mode="nearest", align_corners=False)
+            return g.sliced(y, [(None, -n or None, 1) for n in (0, 0, *spare)])
+        # With cover_all, the padding may be more than a deconvolution's result has to give up.
+        padded = [n + p for n, p in zip(self.outs, self.pad, strict=True)]
+        ones = g.constant(np.ones((x.shape[1], 1, *self.ksize), x.dtype))
+        window = {"stride": self.stride, "pad": (0,) * self.ndim, "dilate": (1,) * self.ndim}
+        y = deconvolution_in_graph(g, padded, x, ones, groups=x.shape[1], **window)
+        return g.sliced(y, [(p or None, None, 1) for p in (0, 0, *self.pad)])
 
 
 class Unpooling2D(UnpoolingND, Pooling2D):

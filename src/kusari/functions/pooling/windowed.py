@@ -101,6 +101,8 @@ class Pooling2D(Planar, PoolingND):
 
 
 class MaxPoolingND(PoolingND):
+    graph_op = "max_pool"
+
     def forward(self, inputs: Arrays) -> Arrays:
         self.windows = self._windows(*inputs)
         _warn_if_empty(self.windows, "-inf")
@@ -131,6 +133,10 @@ class _Averaging(PoolingND):
             gy = gy / self._share_inside
         kernel_pair = kernels.sum_pool_transposed, kernels.sum_pool
         return _through(gy, self.label, *kernel_pair, self.windows, 1 / self.windows.taps)
+
+    def to_graph(self, g: Any, x: Any) -> Any:
+        window = {"ksize": self.ksize, "stride": self.stride, "pad": self.pad}
+        return None if self.cover_all else g("avg_pool", x, count_pad=self.pad_value == 0, **window)
 
 
 class AveragePooling2D(Pooling2D, _Averaging):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
@@ -10,7 +11,14 @@ from kusari.backend import get_array_module
 from kusari.functions.activation.squashing import sigmoid, tanh
 from kusari.functions.array.joining import separate, split_axis
 from kusari.functions.checks import check_floats, check_shape
-from kusari.functions.rnn.fused import Fused, first_rows, or_zeros, with_idle_rows
+from kusari.functions.rnn.fused import (
+    Fused,
+    first_rows,
+    first_rows_in_graph,
+    or_zeros,
+    with_idle_rows,
+    with_idle_rows_in_graph,
+)
 from kusari.kernels import recurrent
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
@@ -78,6 +86,10 @@ class LSTM(Fused):
         a, i, f, o = split_gates(x)
         c = tanh(a) * sigmoid(i) + sigmoid(f) * first_rows(c_prev, len(x))
         return with_idle_rows(c, c_prev), sigmoid(o) * tanh(c)
+
+    def to_graph(self, g: Any, c_prev: Any, x: Any) -> Any:
+        c, h = g("lstm_cell", first_rows_in_graph(g, c_prev, x.shape[0]), x)
+        return with_idle_rows_in_graph(g, c, c_prev), h
 
 
 def lstm(c_prev: Operand, x: Operand) -> tuple[Variable, ...]:

@@ -60,3 +60,12 @@ def with_idle_rows(new: Any, old: Any) -> Any:
 
 def first_rows(state: Any, count: int) -> Any:
     return state if len(state) == count else state[:count]
+
+
+def first_rows_in_graph(g: Any, state: Any, count: int) -> Any:
+    return state if state.shape[0] == count else g.cut(state, 0, None, count)
+
+
+def with_idle_rows_in_graph(g: Any, new: Any, old: Any) -> Any:
+    count = new.shape[0]
+    return new if count == old.shape[0] else g.concat([new, g.cut(old, 0, count, None)], 0)

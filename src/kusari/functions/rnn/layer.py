@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -15,7 +16,14 @@ from kusari.functions.activation.squashing import sigmoid, tanh
 from kusari.functions.array.joining import Concat, concat, split_axis
 from kusari.functions.checks import check_floats, check_shape
 from kusari.functions.connection.dense import linear
-from kusari.functions.rnn.fused import Fused, first_rows, or_zeros, with_idle_rows
+from kusari.functions.rnn.fused import (
+    Fused,
+    first_rows,
+    first_rows_in_graph,
+    or_zeros,
+    with_idle_rows,
+    with_idle_rows_in_graph,
+)
 from kusari.kernels import layout, products, recurrent
 from kusari.kernels.recurrent import CELLS, GATES
 from kusari.kernels.reduction import scaled_sum
@@ -149,6 +157,24 @@ class RecurrentLayer(Fused):
     def unchain(self) -> None:
         super().unchain()
         vars(self).pop("_saved", None)
+
+    def to_graph(self, g: Any, *inputs: Any) -> Any:
+        x, states, ws, bs = self._parts(inputs)
+        spans, start = [], 0  # of steps that the same sequences reach
+        for batch, group in itertools.groupby(self.sizes):
+            steps = len(list(group))
+            if batch:
+                spans.append((start, steps, batch))
+            start += steps * batch
+        ys = []
+        for start, steps, batch in spans[::-1] if self.reverse else spans:
+            rows = x if len(spans) == 1 else g.cut(x, 0, start, start + steps * batch)
+            operands = [g.reshape(rows, (steps, batch, x.shape[1]))]
+            operands += [first_rows_in_graph(g, state, batch) for state in states]
+            y, *last = g.like("rnn", self, [*operands, *ws, *bs])
+            states = [with_idle_rows_in_graph(g, *pair) for pair in zip(last, states, strict=True)]
+            ys.append(g.reshape(y, (steps * batch, y.shape[2])))
+        return [g.concat(ys[::-1] if self.reverse else ys, 0), *states]
 
 
 def split_rows(x: Operand, sizes: Sequence[int]) -> tuple[Variable, ...]:

@@ -54,6 +54,9 @@ class Reorder(Op):
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         return (Reorder(self.inverse, self.order, self.axis).on(gy),)
 
+    def to_graph(self, g: Any, x: Any) -> Any:
+        return g.index(x, (*[slice(None)] * self.axis, self.order), x.shape)
+
 
 def _with_inverse(order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     inverse = np.empty_like(order)

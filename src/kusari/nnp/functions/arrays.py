@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import kusari.functions as F
-from kusari.autograd import Variable
+from kusari.autograd import Variable, peek
 from kusari.functions.composition import along
 from kusari.nnp.functions.elementwise import compared
 from kusari.nnp.functions.table import Context, axis_of, function
@@ -77,7 +77,7 @@ def as_indexes(x: Variable, length: int | None = None, least: int = 0) -> Variab
     """Return integers, which must lie from `least` to below `length` if that is given."""
     x = x if x.dtype.kind == "i" else F.cast(x, np.int32)
     if length is not None and x.size:
-        for index in int(x.array.min()), int(x.array.max()):
+        for index in int(peek(x).min()), int(peek(x).max()):
             if not least <= index < length:
                 raise IndexError(f"The label or index {index} is out of range for {length}.")
     return x
@@ -88,7 +88,7 @@ def _embed(ids: Variable, W: Variable, *, context: Context) -> Any:
     context.allow(ids.shape + W.shape[1:])
     if W.ndim == 2:
         return F.embed_id(as_indexes(ids, len(W)), W)
-    return W[as_indexes(ids, len(W)).array, ...]
+    return W[peek(as_indexes(ids, len(W))), ...]
 
 
 @function("Gather", indexes=(1,))
@@ -100,11 +100,11 @@ def _gather(x: Variable, ids: Variable, *, axis: int, batch_dims: int, context: 
     context.allow(shape)
     ids = as_indexes(ids, x.shape[axis])
     if not shared:
-        return x[along(axis, ids.array)]
+        return x[along(axis, peek(ids))]
     rows, between = math.prod(x.shape[:shared]), math.prod(x.shape[shared:axis])
     table = x.reshape(rows, between, x.shape[axis], math.prod(x.shape[axis + 1 :]))
     ids = ids.reshape(rows, math.prod(ids.shape[shared:]))
-    return table[x.xp.arange(rows)[:, None], :, ids.array].transpose(0, 2, 1, 3).reshape(shape)
+    return table[x.xp.arange(rows)[:, None], :, peek(ids)].transpose(0, 2, 1, 3).reshape(shape)
 
 
 def one_hot(labels: Variable, length: int, axis: int) -> Variable:

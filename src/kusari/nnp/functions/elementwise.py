@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 import kusari.functions as F
-from kusari.autograd import Variable, as_array, as_variable
+from kusari.autograd import Variable, as_variable, peek
 from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.functions.noise.dropping import Dropout
-from kusari.graph.builder import Builder, rule
+from kusari.graph.builder import Builder
 from kusari.nnp.functions.table import Compute, Context, axis_of, check_ranks, function
 from kusari.utils import force_array
 from kusari.utils.array import Shape
@@ -22,17 +23,17 @@ from kusari.utils.array import Shape
 def compared(how: str, a: Any, b: Any) -> Variable:
     """Return 1.0 where `a` is ``less`` than or ``equal`` to `b`, and 0.0 elsewhere."""
     test = operator.lt if how == "less" else operator.eq
-    return as_variable(force_array(test(as_array(a), as_array(b)), np.float32))
+    return as_variable(force_array(test(peek(a), peek(b)), np.float32))
 
 
-@rule("compared")
+@graph_form(compared)
 def _compared_in_graph(g: Builder, how: str, a: Any, b: Any) -> Any:
     return g.cast(g(how, a, b), np.float32)
 
 
 def passing_gradient(value: Variable, through: Variable) -> Variable:
     """Return `value`, with the gradient that `through` would have."""
-    y: Variable = value + (through - as_variable(through.array))
+    y: Variable = value + (through - as_variable(peek(through)))
     return y
 
 

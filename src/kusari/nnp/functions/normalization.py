@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import kusari.functions as F
-from kusari.autograd import Variable
+from kusari.autograd import Variable, peek
 from kusari.configuration import config
 from kusari.nnp.functions.table import axis_of, check_ranks, function
 from kusari.utils.array import Shape
@@ -48,7 +48,7 @@ def _batch_normalization(
     others = tuple(i for i in range(x.ndim) if i != axis)
     if not batch_stat:
         return F.fixed_batch_normalization(x, gamma, beta, mean, var, eps, others)
-    running = {"running_mean": mean.array, "running_var": var.array} if config.train else {}
+    running = {"running_mean": peek(mean), "running_var": peek(var)} if config.train else {}
     y = F.batch_normalization(x, gamma, beta, eps=eps, decay=decay_rate, axis=others, **running)
     return (y, *_moments(x, others)) if n_outputs == 3 else y
 

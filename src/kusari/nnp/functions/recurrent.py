@@ -7,7 +7,7 @@ from typing import Any
 
 import kusari.functions as F
 from kusari.autograd import Variable
-from kusari.graph.operations import OPERATIONS
+from kusari.graph.schema import OPERATIONS
 from kusari.kernels.recurrent import GATES
 from kusari.nnp.functions.table import function
 
@@ -19,7 +19,7 @@ def _layer(cell: str, x: Variable, states: Any, W: Variable, b: Any, reverse: bo
     bs: list[Any] = [zeros] * len(ws)
     for place, bias in enumerate(() if b is None else F.separate(b)):
         bs[5 if (cell, place) == ("gru", 3) else place] = bias
-    return OPERATIONS["rnn"](x, *states, *ws, *bs, cell=cell, reverse=reverse)
+    return OPERATIONS["rnn"].compute(x, *states, *ws, *bs, cell=cell, reverse=reverse)
 
 
 def _stacked(
