@@ -26,6 +26,12 @@ struct Filtering : Convolution {
   Index WindowAxis::* source_side() const { return transposed ? kOutput : kInput; }
   Index WindowAxis::* target_side() const { return transposed ? kInput : kOutput; }
 
+  // At stride 1: how far before a target pixel its window starts in the source.
+  Index reach_back(int axis) const {
+    const WindowAxis& w = windows[axis];
+    return transposed ? (w.ksize - 1) * w.dilate - w.pad : w.pad;
+  }
+
   // Packs one group's weights from the channels `k` to the channels `n`, as the right factor of a
   // product. Tap t fills k.size() rows from row slots[t] * k.size(), or none if its slot is -1.
   void pack(Index group, const Index* slots, Range k, Range n, float* to, Index step) const;
@@ -47,15 +53,18 @@ void depthwise_weight_grad(const Convolution& job, const Images& x, const Images
 bool is_narrow(const Filtering& job);
 void filter_narrow(const Filtering& job, const Images& source, const Images& target);
 
-// Small groups. If there are none, the merged convolution is the same one.
+// Small groups. If there are none, the merged convolution is the same one. Its zeros would carry an
+// infinity or a NaN into other groups, so only a finite result can be kept.
+bool is_finite(const Images& images);
 Convolution with_merged_groups(const Convolution& job);
 Buffer merged_weights(const Convolution& own, const Convolution& merged, const float* weights);
 void split_weights(const Convolution& own, const Convolution& merged, const float* from, float* to);
 
-// 3 by 3 filters at stride 1, by Winograd's F(4x4, 3x3).
+// 3 by 3 filters at stride 1, by Winograd's F(4x4, 3x3). A pass returns false if these values need
+// the direct method; see winograd_checks.h.
 bool winograd_pays(const Convolution& job);
-void filter_by_winograd(const Filtering& job, const Images& source, const Images& target);
-void winograd_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw);
+bool filter_by_winograd(const Filtering& job, const Images& source, const Images& target);
+bool winograd_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw);
 
 // Turns a matrix (taps, channels), with rows `step` apart, into the weights' (channels, taps).
 void unpack_weights(const float* from, Index step, Index taps, Index channels, float* to,

@@ -18,9 +18,10 @@ void run_filter(const Filtering& job, const Tensor& source, const Images& target
   }
   if (const Convolution merged = with_merged_groups(job); merged.groups < job.groups) {
     const Buffer weights = merged_weights(job, merged, job.weights);
-    return run_filter({merged, weights.data(), job.bias, job.transposed}, source, target, false);
+    run_filter({merged, weights.data(), job.bias, job.transposed}, source, target, false);
+    if (is_finite(target)) return;
   }
-  if (winograd && winograd_pays(job)) return filter_by_winograd(job, images(), target);
+  if (winograd && winograd_pays(job) && filter_by_winograd(job, images(), target)) return;
   if (is_narrow(job)) return filter_narrow(job, images(), target);
   filter_directly(job, source, target);
 }
@@ -35,7 +36,7 @@ void run_weight_grad(const Convolution& job, const Tensor& x, const Images& gy, 
     direct_weight_grad(merged, x, gy, blocks.data());
     return split_weights(job, merged, blocks.data(), gw);
   }
-  if (winograd && winograd_pays(job)) return winograd_weight_grad(job, images(), gy, gw);
+  if (winograd && winograd_pays(job) && winograd_weight_grad(job, images(), gy, gw)) return;
   direct_weight_grad(job, x, gy, gw);
 }
 

@@ -1,5 +1,6 @@
 // Groups too small to fill a vector are merged into larger ones with block-diagonal weights.
 #include "convolution/algorithms.h"
+#include "core/threads.h"
 
 namespace kusari {
 namespace {
@@ -15,6 +16,19 @@ void each_filter(const Convolution& own, const Convolution& merged, F f) {
 }
 
 }  // namespace
+
+bool is_finite(const Images& images) {
+  std::atomic<bool> finite{true};
+  parallel_for(images.tensor.size(), 0.1, kLanes, [&](Range part) {
+    IntVec bits{};  // of x - x, which is zero or NaN
+    each_vector(part.size(), [&, values = images.data + part.begin](Index i, auto lanes) {
+      const Vec x = load(values + i, lanes);
+      bits |= IntVec(x - x);
+    });
+    if (lane_bits(bits != 0)) finite = false;
+  });
+  return finite;
+}
 
 Convolution with_merged_groups(const Convolution& job) {
   Index factor = std::max<Index>(1, kLanes / std::max(job.inputs, job.outputs));

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "convolution/algorithms.h"
+#include "convolution/winograd_checks.h"
 #include "convolution/winograd_transforms.h"
 #include "core/threads.h"
 
@@ -111,34 +112,40 @@ struct TileReader {
 
 // Writes some channels of the target from their products, which start at row and column 0.
 void write_tiles(const Tiles& tiles, Range some, Range channels, const Stack& from,
-                 const float* bias, const Images& target) {
-  const Scratch discarded(target.channels);
+                 const float* bias, const Images& target, Doubts& doubts) {
   const Index step = from.position_step;
   for (Index tile = some.begin; tile < some.end; ++tile) {
     float* pixels[16];
-    tiles.point_to<4>(tile, target, 0, 0, discarded.data(), pixels);
+    tiles.point_to<4>(tile, target, 0, 0, nullptr, pixels);
     each_vector(channels.size(), [&](Index j, auto lanes) {
       const Index c = channels.begin + j;
       const float* in = from.at(tile - some.begin, j);
       const Vec offset = bias ? load(bias + c, lanes) : Vec{};
+      TileSizes sizes;
       transform<Output>([&](int i) { return load(in + i * step, lanes); },
-                        [&](int i, Vec value) { store(pixels[i] + c, value + offset, lanes); });
+                        [&](int i, Vec value) __attribute__((always_inline)) {
+                          if (!pixels[i]) return;
+                          sizes.add(value);
+                          store(pixels[i] + c, value + offset, lanes);
+                        });
+      if (sizes.are_uneven()) doubts.examine(in, step, pixels, c, lanes.count);
     });
   }
 }
 
 // Transforms the filters from the channels `k` to one panel of channels `n`, to rows from `row`.
-void transform_filters(const Filtering& job, Range k, Range n, const Stack& to, Index row,
+// Returns false, with the work undone, if they are masked.
+bool transform_filters(const Filtering& job, Range k, Range n, const Stack& to, Index row,
                        Index column) {
-  constexpr Index kBlock = 16, kForward[] = {0, 1, 2, 3, 4, 5, 6, 7, 8};
-  constexpr Index kFlipped[] = {8, 7, 6, 5, 4, 3, 2, 1, 0};
+  constexpr Index kBlock = 16;
   alignas(64) float packed[9 * kBlock * kLanes];
   const Index step = to.position_step;
   for (Index j = 0; j < n.size(); j += kLanes) {
     for (Index first = k.begin; first < k.end; first += kBlock) {
       const Range some = k.from(first, kBlock);
-      job.pack(0, job.transposed ? kFlipped : kForward, some, n.from(n.begin + j, kLanes), packed,
-               kLanes);
+      const Range targets = n.from(n.begin + j, kLanes);
+      job.pack(0, tap_slots(job), some, targets, packed, kLanes);
+      if (are_masked(packed, some.size(), targets.size())) return false;
       for (Index i = 0; i < some.size(); ++i) {
         float* out = to.at(row + first - k.begin + i, column + j);
         transform<Filter>([&](int tap) { return load(packed + (tap * some.size() + i) * kLanes); },
@@ -146,6 +153,7 @@ void transform_filters(const Filtering& job, Range k, Range n, const Stack& to, 
       }
     }
   }
+  return true;
 }
 
 // For each position: products (rows, n) = inputs (rows, k) times filters (k, n).
@@ -171,18 +179,21 @@ void multiply_stacks(const Stack& inputs, Index rows, Range k, const Stack& filt
 }
 
 // Many tiles: the filters are transformed once, and each thread takes blocks of tiles.
-void filter_many_tiles(const Filtering& job, const TileReader& reader, const Images& target) {
+bool filter_many_tiles(const Filtering& job, const TileReader& reader, const Images& target,
+                       Doubts& doubts) {
   const Range k{0, job.sources()}, n{0, job.targets()};
   Stack filters = Stack::by_panels(k.size(), n.size());
   const Buffer storage(filters.floats());
   filters.data = storage.data();
   const Index panels = ceil_div(n.size(), kPanel), slabs = ceil_div(k.size(), 32);
+  std::atomic<bool> masked{false};
   parallel_for(panels * slabs, 32 * kTileVectors * 100, 1, [&](Range part) {
-    for (Index i = part.begin; i < part.end; ++i) {
+    for (Index i = part.begin; i < part.end && !masked; ++i) {
       const Range rows = k.from(i % slabs * 32, 32), columns = n.from(i / slabs * kPanel, kPanel);
-      transform_filters(job, rows, columns, filters, rows.begin, columns.begin);
+      if (!transform_filters(job, rows, columns, filters, rows.begin, columns.begin)) masked = true;
     }
   });
+  if (masked) return false;
 
   const Index count = reader.tiles.count;
   const double cycles = product_cycles(kPositions * k.size() * n.size());
@@ -200,14 +211,16 @@ void filter_many_tiles(const Filtering& job, const TileReader& reader, const Ima
       const Range panel = n.from(column, kPanel);
       multiply_stacks(inputs, some.size(), k, filters, panel, products, false,
                       [&](int position) { return filters.after(position, column); });
-      write_tiles(reader.tiles, some, panel, products, job.bias, target);
+      write_tiles(reader.tiles, some, panel, products, job.bias, target, doubts);
     }
   });
+  return true;
 }
 
 // Few tiles and many filters: the tiles are transformed once, and each thread takes panels of
 // filters, whose transforms, four times the weights' size, then never leave its cache.
-void filter_few_tiles(const Filtering& job, const TileReader& reader, const Images& target) {
+bool filter_few_tiles(const Filtering& job, const TileReader& reader, const Images& target,
+                      Doubts& doubts) {
   const Range k{0, job.sources()}, n{0, job.targets()}, all{0, reader.tiles.count};
   const Index depth = kFilterDepth;
   Stack inputs = Stack::by_panels(all.size(), k.size(), depth);
@@ -216,6 +229,7 @@ void filter_few_tiles(const Filtering& job, const TileReader& reader, const Imag
   parallel_for(all.size(), reader.cycles_per_tile(), 1,
                [&](Range some) { reader.read<Input>(some, 0, inputs); });
 
+  std::atomic<bool> masked{false};
   run_tasks(ceil_div(n.size(), kPanel), [&](Index task) {
     const Range panel = n.from(task * kPanel, kPanel);
     Stack filters = Stack::by_panels(depth, kPanel), products = Stack::by_rows(all.size(), kPanel);
@@ -224,7 +238,7 @@ void filter_few_tiles(const Filtering& job, const TileReader& reader, const Imag
     products.data = filters.data + filters.floats();
     for (Index first = 0; first < k.end; first += depth) {
       const Range slab = k.from(first, depth);
-      transform_filters(job, slab, panel, filters, 0, 0);
+      if (masked || !transform_filters(job, slab, panel, filters, 0, 0)) return masked.store(true);
       const auto upcoming = [&](int position) {
         if (slab.end < k.end) job.prefetch(k.from(slab.end, depth), panel, position, kPositions);
         return inputs.after(position, first);
@@ -232,13 +246,14 @@ void filter_few_tiles(const Filtering& job, const TileReader& reader, const Imag
       multiply_stacks(inputs, all.size(), slab, filters, {0, panel.size()}, products, first > 0,
                       upcoming);
     }
-    write_tiles(reader.tiles, all, panel, products, job.bias, target);
+    write_tiles(reader.tiles, all, panel, products, job.bias, target, doubts);
   });
+  return !masked;
 }
 
 // Adds or writes the weight gradient of some outputs and one panel of inputs, from `tiles` tiles.
 void add_weight_block(const Stack& slopes, const Stack& inputs, Index tiles, Range outputs,
-                      Range panel, Index all_inputs, bool accumulate, float* gw) {
+                      Range panel, Index all_inputs, bool accumulate, float* gw, TapCensus& census) {
   Stack products = Stack::by_rows(outputs.size(), kPanel);
   const Scratch scratch(products.floats());
   products.data = scratch.data();
@@ -257,21 +272,27 @@ void add_weight_block(const Stack& slopes, const Stack& inputs, Index tiles, Ran
       result[i] += products.position_step;
     }
   }
-  for (Index i = 0; i < outputs.size(); ++i) {
+  TapCensus::Sample sample;
+  for (Index i = 0, sampled = 0; i < outputs.size(); ++i) {
     alignas(64) float taps[9 * kPanel];
     each_vector(panel.size(), [&](Index j, auto lanes) {
       const float* in = products.at(i, j);
       transform<FilterAdjoint>([&](int p) { return load(in + p * products.position_step, lanes); },
                                [&](int tap, Vec value) { store(taps + tap * kPanel + j, value); });
     });
+    // A vector from each row, along diagonals, meets every input and every output channel.
+    sample.add(products.at(i, sampled), products.position_step, taps + sampled, kPanel,
+               first_lanes(panel.size() - sampled));
+    if ((sampled += kLanes) >= panel.size()) sampled = 0;
     float* to = gw + ((outputs.begin + i) * all_inputs + panel.begin) * 9;
     unpack_weights(taps, kPanel, 9, panel.size(), to, accumulate);
   }
+  census.add(sample);
 }
 
 // Writes the weight gradient from some tiles, `chunk` of them at a time.
-void weight_grad_from(Range some, Index chunk, const TileReader& x, const TileReader& gy,
-                      float* gw) {
+void weight_grad_from(Range some, Index chunk, const TileReader& x, const TileReader& gy, float* gw,
+                      TapCensus& census) {
   const Range n{0, x.images.channels}, m{0, gy.images.channels};
   chunk = even_block(some.size(), chunk);
   Stack inputs = Stack::by_panels(chunk, n.size()), slopes = Stack::by_panels(chunk, m.size());
@@ -289,7 +310,8 @@ void weight_grad_from(Range some, Index chunk, const TileReader& x, const TileRe
     });
     run_tasks(strips * ceil_div(n.size(), kPanel), [&](Index task) {
       add_weight_block(slopes, inputs, count, m.from(task % strips * height, height),
-                       n.from(task / strips * kPanel, kPanel), n.size(), first > some.begin, gw);
+                       n.from(task / strips * kPanel, kPanel), n.size(), first > some.begin, gw,
+                       census);
     });
   }
 }
@@ -312,30 +334,34 @@ bool winograd_pays(const Convolution& job) {
   return std::min(job.inputs, job.outputs) >= 8 && transformed < 0.85 * direct;
 }
 
-void filter_by_winograd(const Filtering& job, const Images& source, const Images& target) {
+bool filter_by_winograd(const Filtering& job, const Images& source, const Images& target) {
+  if (has_one_sign(job.weights, job.weight_count()) && has_one_sign(source)) return false;
   const Tiles tiles(job.batch, target.size[1], target.size[2]);
-  const auto pad = [&](int axis) {
-    return job.transposed ? 2 - job.windows[axis].pad : job.windows[axis].pad;
-  };
-  const TileReader reader(tiles, source, pad(1), pad(2));
+  const TileReader reader(tiles, source, job.reach_back(1), job.reach_back(2));
   const bool few = tiles.count <= kFewTiles && job.targets() >= kPanel * thread_count();
-  (few ? filter_few_tiles : filter_many_tiles)(job, reader, target);
+  Doubts doubts(job, source, target);
+  return (few ? filter_few_tiles : filter_many_tiles)(job, reader, target, doubts) &&
+         doubts.recompute();
 }
 
-void winograd_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw) {
+bool winograd_weight_grad(const Convolution& job, const Images& x, const Images& gy, float* gw) {
+  if (has_one_sign(gy) && has_one_sign(x)) return false;
   const Tiles tiles(job.batch, gy.size[1], gy.size[2]);
   const TileReader inputs(tiles, x, job.windows[1].pad, job.windows[2].pad),
       slopes(tiles, gy, 0, 0);
   const Index chunk = kTilesPerGradient, size = job.weight_count();
   const Index parts = std::min<Index>(thread_count(), tiles.count / chunk);
-  if (parts < thread_count())
-    return weight_grad_from({0, tiles.count}, 2 * chunk, inputs, slopes, gw);
+  TapCensus census;
+  if (parts < thread_count()) {
+    weight_grad_from({0, tiles.count}, 2 * chunk, inputs, slopes, gw, census);
+    return census.is_sound();
+  }
 
   // With tiles enough, each thread sums its own, and shares nothing until the end.
   const Buffer partials(checked_product(parts - 1, size));
   run_tasks(parts, [&](Index part) {
     weight_grad_from(share(tiles.count, parts, part), chunk, inputs, slopes,
-                     part ? partials.data() + (part - 1) * size : gw);
+                     part ? partials.data() + (part - 1) * size : gw, census);
   });
   parallel_for(size, 0.3 * (parts - 1), 64, [&](Range some) {
     for (Index part = 1; part < parts; ++part) {
@@ -343,6 +369,7 @@ void winograd_weight_grad(const Convolution& job, const Images& x, const Images&
       for (Index i = some.begin; i < some.end; ++i) gw[i] += addend[i];
     }
   });
+  return census.is_sound();
 }
 
 }  // namespace kusari

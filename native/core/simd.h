@@ -130,6 +130,21 @@ KUSARI_INLINE float lane_sum(Vec v) {
   return across_lanes(v, [](Vec a, Vec b) { return a + b; })[0];
 }
 
+// Bit i is set if a comparison held in lane i.
+KUSARI_INLINE unsigned lane_bits(IntVec holds) {
+#if defined(__AVX512F__)
+  return _mm512_movepi32_mask(__m512i(holds));
+#elif defined(__AVX2__)
+  return _mm256_movemask_ps(__m256(holds));
+#elif defined(__SSE2__)
+  return _mm_movemask_ps(__m128(holds));
+#else
+  unsigned bits = 0;
+  for (int i = 0; i < kLanes; ++i) bits |= holds[i] & 1 << i;
+  return bits;
+#endif
+}
+
 template <int Size, bool Upper>
 struct Quadrants {
   static constexpr int at(int i) {
