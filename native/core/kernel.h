@@ -60,6 +60,17 @@ nb::object write(std::tuple<T...> values) {
   return std::apply([](T&... value) { return nb::make_tuple(write(std::move(value))...); }, values);
 }
 
+// Lets other Python threads run. If the interpreter exits meanwhile, the destructor never returns.
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_;
+};
+
 template <class T>
 Index elements(const T& value) {
   if constexpr (std::is_base_of_v<Tensor, T>) return value.size();
@@ -76,7 +87,7 @@ nb::object call(Result (*kernel)(Args...), PyObject* arguments, std::index_seque
       (read(PyTuple_GET_ITEM(arguments, I), std::get<I>(values)) && ...)) {
     const auto run = [&] {
       // Getting the GIL back from a busy thread takes far longer than a small kernel does.
-      std::optional<nb::gil_scoped_release> released;
+      std::optional<WithoutGil> released;
       if ((elements(std::get<I>(values)) + ...) > 1 << 15) released.emplace();
       return kernel(std::get<I>(values)...);
     };

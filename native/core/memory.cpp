@@ -5,8 +5,8 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <mutex>
-#include <new>
 #include <vector>
 
 namespace kusari {
@@ -17,7 +17,7 @@ struct alignas(64) Buffer::Block {
   void* allocation;
   size_t mapped_bytes;  // 0 if it came from malloc
   size_t size_class;
-  uint64_t freed_at;
+  int64_t last_call, last_second;  // until when the cache keeps it
 };
 
 namespace {
@@ -32,7 +32,8 @@ constexpr bool kReuse = true;
 constexpr size_t kSmallestCached = 32 << 10, kHugePage = 2 << 20, kPage = 4096;
 
 Block* place_block(void* allocation, uintptr_t address, size_t mapped_bytes, size_t size_class) {
-  return new (reinterpret_cast<void*>(address)) Block{{1}, allocation, mapped_bytes, size_class, 0};
+  return new (reinterpret_cast<void*>(address))
+      Block{{1}, allocation, mapped_bytes, size_class, 0, 0};
 }
 
 Block* small_block(size_t bytes) {
@@ -42,7 +43,7 @@ Block* small_block(size_t bytes) {
   } else if (posix_memalign(&allocation, sizeof(Block), bytes + sizeof(Block))) {
     allocation = nullptr;
   }
-  if (!allocation) throw std::bad_alloc();
+  if (!allocation) throw OutOfMemory(bytes);
   return place_block(allocation, round_up(uintptr_t(allocation), sizeof(Block)), 0, 0);
 }
 
@@ -56,12 +57,12 @@ class Cache {
     const size_t step = (size_t(1) << (63 - __builtin_clzll(bytes))) / 8;
     const size_t size = round_up(bytes, step);
     const std::lock_guard<std::mutex> lock(mutex);
-    ++clock_;
     Block* block = reuse(size);
     if (!block) {
       const size_t peak = std::max(peak_, live_ + size);
       while (!free_.empty() && live_ + size + cached_ > peak + peak / 4 + kSlack) release_oldest();
       block = map(size);
+      if (!block) throw OutOfMemory(bytes);
     }
     live_ += block->size_class;
     peak_ = std::max(peak_, live_);
@@ -71,7 +72,8 @@ class Cache {
   void give_back(Block* block) noexcept {
     const std::lock_guard<std::mutex> lock(mutex);
     live_ -= block->size_class;
-    block->freed_at = clock_;
+    block->last_call = calls_ + kCallsOfRest;
+    block->last_second = std::time(nullptr) + kSecondsOfRest;
     try {
       free_.push_back(block);
     } catch (const std::bad_alloc&) {
@@ -79,12 +81,23 @@ class Cache {
       return;
     }
     cached_ += block->size_class;
-    while (clock_ - free_.front()->freed_at > kLongestRest) release_oldest();
+  }
+
+  // Small calls come here too, so most return without the lock.
+  void age() {
+    const int64_t call = ++calls_, second = std::time(nullptr);
+    if (second_.load(std::memory_order_relaxed) == second && call % 1024) return;
+    second_ = second;
+    const std::lock_guard<std::mutex> lock(mutex);
+    while (!free_.empty() && (call > free_[0]->last_call || second > free_[0]->last_second)) {
+      release_oldest();
+    }
   }
 
  private:
   static constexpr size_t kSlack = 32 << 20;
-  static constexpr uint64_t kLongestRest = 50000;  // in allocations
+  // Longer than a training step, or so long that mapping the memory again costs little beside it.
+  static constexpr int64_t kCallsOfRest = 100000, kSecondsOfRest = 30;
 
   // The most recently freed block that fits well, since caches are likeliest to hold it.
   Block* reuse(size_t size) {
@@ -105,7 +118,7 @@ class Cache {
     void* allocation;
     while ((allocation = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
                               -1, 0)) == MAP_FAILED) {
-      if (free_.empty()) throw std::bad_alloc();
+      if (free_.empty()) return nullptr;
       release_oldest();
     }
     const uintptr_t start = round_up(uintptr_t(allocation), alignment);
@@ -126,7 +139,7 @@ class Cache {
 
   std::vector<Block*> free_;
   size_t live_ = 0, cached_ = 0, peak_ = 0, mappings_ = 0;
-  uint64_t clock_ = 0;
+  std::atomic<int64_t> calls_{0}, second_{0};
 };
 
 Cache* const cache = [] {
@@ -142,20 +155,37 @@ struct ScratchStack {
   Index sizes[kLevels] = {};
   int depth = 0;
 };
-thread_local ScratchStack scratch_stack;
+
+// Not thread_local: the C library aborts if it finds no memory for that.
+const pthread_key_t scratch_key = [] {
+  pthread_key_t key;
+  pthread_key_create(&key, [](void* stack) { delete static_cast<ScratchStack*>(stack); });
+  return key;
+}();
+
+ScratchStack& scratch_stack() {
+  auto* stack = static_cast<ScratchStack*>(pthread_getspecific(scratch_key));
+  if (stack) return *stack;
+  stack = new (std::nothrow) ScratchStack;
+  if (stack && pthread_setspecific(scratch_key, stack) == 0) return *stack;
+  delete stack;
+  throw OutOfMemory(sizeof(ScratchStack));
+}
 
 }  // namespace
 
 Index checked_product(Index a, Index b) {
   Index product;
-  if (__builtin_mul_overflow(a, b, &product) || product < 0 || product > Index(1) << 46) {
-    throw std::bad_alloc();
+  if (__builtin_mul_overflow(a, b, &product) || product < 0 || product > kMostFloats) {
+    throw OutOfMemory(double(a) * b * sizeof(float));
   }
   return product;
 }
 
+void age_cached_buffers() { cache->age(); }
+
 Buffer::Buffer(Index floats) {
-  const size_t bytes = checked_product(floats, sizeof(float));
+  const size_t bytes = checked_product(floats, 1) * sizeof(float);
   block_ = kReuse && bytes >= kSmallestCached ? cache->take(bytes) : small_block(bytes);
 }
 
@@ -172,7 +202,7 @@ void Buffer::drop(Block* block) {
 
 Scratch::Scratch(Index floats) {
   constexpr Index kLargestKept = 1 << 20;
-  ScratchStack& stack = scratch_stack;
+  ScratchStack& stack = scratch_stack();
   const int level = stack.depth;
   if (!kReuse || level >= ScratchStack::kLevels || floats > kLargestKept) {
     oversized_ = Buffer(floats);
@@ -188,7 +218,7 @@ Scratch::Scratch(Index floats) {
 }
 
 Scratch::~Scratch() {
-  if (!oversized_) --scratch_stack.depth;
+  if (!oversized_) --scratch_stack().depth;
 }
 
 }  // namespace kusari

@@ -2,10 +2,18 @@
 #pragma once
 
 #include <atomic>
+#include <new>
 
 #include "core/basics.h"
 
 namespace kusari {
+
+constexpr Index kMostFloats = Index(1) << 44;
+
+struct OutOfMemory : std::bad_alloc {
+  explicit OutOfMemory(double bytes) : bytes(bytes) {}
+  double bytes;  // that were asked for
+};
 
 // Shared ownership of uninitialized memory, aligned to a cache line.
 class Buffer {
@@ -49,7 +57,10 @@ class Scratch {
   Buffer oversized_;
 };
 
-// Multiplies sizes, and throws std::bad_alloc if no memory could hold the result.
+// Multiplies sizes, and throws OutOfMemory if no memory could hold that many floats.
 Index checked_product(Index a, Index b);
+
+// Counts a call of a kernel, and gives long-unused buffers back to the system.
+void age_cached_buffers();
 
 }  // namespace kusari

@@ -1,4 +1,6 @@
 // The Python module, and the only code that touches NumPy's C API.
+#include <unistd.h>
+
 #include "core/kernel.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -66,7 +68,43 @@ nb::list instruction_sets() {
   return names;
 }
 
+// While Python exits, it ends a daemon thread that asks for the GIL by unwinding its stack. That
+// would abort the process at the first destructor, so the thread stops here, as in Python 3.14.
+[[gnu::noinline]] void take_gil(PyThreadState* state) {
+  struct Stop {
+    bool unwinding = true;
+    ~Stop() {
+      while (unwinding) pause();
+    }
+  } stop;
+  PyEval_RestoreThread(state);
+  stop.unwinding = false;
+}
+
+nb::object run_kernel(const char* name, Entry entry, PyObject* arguments) {
+  prepare_to_throw();
+  age_cached_buffers();
+  try {
+    return entry(arguments);
+  } catch (const std::bad_alloc& error) {
+    char amount[32] = "working memory";  // the standard containers do not say how much
+    if (const auto* known = dynamic_cast<const OutOfMemory*>(&error)) {
+      const char* units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+      const int unit = std::min(6, int(std::log2(std::max(known->bytes, 1.0))) / 10);
+      std::snprintf(amount, sizeof(amount), "%.4g %s", std::ldexp(known->bytes, -10 * unit),
+                    units[unit]);
+    }
+    PyErr_Format(PyExc_MemoryError,
+                 "Unable to allocate %s in the kernel '%s'. Check the shapes, or use a smaller "
+                 "batch.",
+                 amount, name);
+    return {};  // null, which tells Python of the error
+  }
+}
+
 }  // namespace
+
+WithoutGil::~WithoutGil() { take_gil(state_); }
 
 bool add_kernel(const char* name, Entry entry) {
   kernels().emplace_back(name, entry);
@@ -146,6 +184,8 @@ KUSARI_MODULE(KUSARI_BUILD, module) {
   module.def("threads", kusari::thread_count);
   module.def("set_threads", kusari::set_thread_count);
   for (const auto& kernel : kernels()) {
-    module.def(kernel.first, [entry = kernel.second](nb::args args) { return entry(args.ptr()); });
+    module.def(kernel.first, [kernel](nb::args args) {
+      return run_kernel(kernel.first, kernel.second, args.ptr());
+    });
   }
 }

@@ -67,10 +67,13 @@ Axes memory_order(const Tensor& x) {
 
 Tensor empty(const Axes& shape, const Axes& order) {
   Tensor result{nullptr, shape, shape, {}};
+  double bytes = sizeof(float);
+  for (Index length : shape) bytes *= length;
+  if (bytes > kMostFloats * sizeof(float)) throw OutOfMemory(bytes);
   Index size = 1;
   for (int i = shape.rank - 1; i >= 0; --i) {
     result.strides[order[i]] = size;
-    size = checked_product(size, shape[order[i]]);
+    size *= shape[order[i]];
   }
   result.owner = Buffer(size);
   result.data = result.owner.data();

@@ -6,9 +6,9 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
 namespace kusari {
@@ -75,11 +75,27 @@ class Pool {
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     try {
-      for (; workers_ < workers; ++workers_) std::thread(&Pool::serve, this, workers_ + 1).detach();
-    } catch (const std::system_error&) {
+      while (workers_ < workers && start_worker(workers_ + 1)) ++workers_;
+    } catch (const std::exception&) {
       // The threads that did start take over the other shares.
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  }
+
+  // Returns once the worker has all that it needs to report a lack of memory, or has given up.
+  bool start_worker(int self) {
+    enum State { kStarting, kReady, kFailed };
+    std::atomic<State> state{kStarting};
+    std::thread([this, self, &state] {
+      void* volatile room = std::malloc(16 << 10);
+      if (!room) return state.store(kFailed);
+      std::free(room);
+      prepare_to_throw();
+      state = kReady;
+      serve(self);
+    }).detach();
+    while (state == kStarting) std::this_thread::yield();
+    return state == kReady;
   }
 
   // Each thread starts on its own share, whose data its cache may still hold, then helps the rest.
@@ -147,6 +163,8 @@ Pool* pool = [] {
 int thread_count() { return wanted_threads.load(std::memory_order_relaxed); }
 
 void set_thread_count(int count) { wanted_threads = std::clamp(count, 1, kMostThreads); }
+
+void prepare_to_throw() { [[maybe_unused]] const volatile int count = std::uncaught_exceptions(); }
 
 void run_tasks(Index count, Callback<void(Index)> task) {
   if (count > 1 && thread_count() > 1 && pool->try_run(count, task)) return;

@@ -8,6 +8,10 @@ namespace kusari {
 int thread_count();
 void set_thread_count(int count);
 
+// A thread's first exception allocates the C++ runtime's record of it, and the process aborts if
+// that fails. This allocates the record while there is memory.
+void prepare_to_throw();
+
 // Runs task(0) to task(count - 1). A result must depend on a task's number only, never on which
 // thread ran it: a nested or concurrent call runs all its tasks on the calling thread.
 void run_tasks(Index count, Callback<void(Index)> task);

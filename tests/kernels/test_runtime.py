@@ -1,8 +1,10 @@
 """The binding, the thread pool and the cache of buffers."""
 
 import os
+import re
 import subprocess
 import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +13,11 @@ import pytest
 from kusari.kernels import elementwise, native, products
 from kusari.kernels.dispatch import plain_versions
 from kusari.kernels.windows import Windows, windows_over
+
+own_memory = pytest.mark.skipif(
+    sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
+    reason="reads /proc, and the sanitizer manages memory itself",
+)
 
 
 def python(code, **environment):
@@ -78,8 +85,78 @@ def test_no_arguments_crash_a_kernel(build, draw, rng):
 
 def test_impossible_sizes_raise_memory_error(build):
     column = np.broadcast_to(np.float32(1), (2**30, 1))
-    with pytest.raises(MemoryError):
+    with pytest.raises(MemoryError, match="4 EiB in the kernel 'add'"):
         build.add(column, column.T)
+
+
+def run_on(build, code):
+    """Run `code` in a new process, with this build as `kernels`."""
+    start = f"import numpy as np, {build.__name__} as kernels\n"
+    result = python(start + textwrap.dedent(code))
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_python_exits_while_daemon_threads_are_in_kernels(build):
+    code = """
+        import threading, time
+        x = np.ones((200, 200), "f")
+        def serve():
+            while True:
+                kernels.matmul(x, x)
+        class SlowToGo:  # so that the threads return while Python is exiting
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+        import json
+        json.last = SlowToGo()
+        kernels.set_threads(2)
+        for _ in range(2):
+            threading.Thread(target=serve, daemon=True).start()
+        time.sleep(0.05)
+    """
+    run_on(build, code)
+
+
+@own_memory
+@pytest.mark.parametrize("threads_at_first", [1, 4])
+def test_threads_that_find_no_memory_raise_and_recover(build, threads_at_first):
+    code = f"""
+        import resource
+        x, wide = np.ones((1000, 1000), "f"), np.broadcast_to(np.float32(1), (1 << 14, 1 << 14))
+        kernels.matmul(x, x)  # leaves its result's buffer, so that the tasks are what fails
+        kernels.set_threads({threads_at_first})
+        kernels.scale(x, 2.0)
+        kernels.set_threads(4)
+        limits = resource.getrlimit(resource.RLIMIT_AS)
+        held = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (held, limits[1]))
+        for kernel, args in (kernels.matmul, (x, x)), (kernels.scale, (wide, 2.0)):
+            try:
+                kernel(*args)
+            except MemoryError as error:
+                message = str(error)
+        resource.setrlimit(resource.RLIMIT_AS, limits)
+        print(message, (kernels.matmul(x, x) == 1000).all())
+    """
+    assert re.match(r"Unable to allocate 1 GiB in the kernel 'scale'.* True", run_on(build, code))
+
+
+@own_memory
+def test_the_cache_gives_memory_back_when_only_small_calls_follow(build):
+    code = """
+        import resource
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() >> 20
+        large, small = np.broadcast_to(np.float32(1), 16 << 20), np.ones(4, "f")
+        before = resident()
+        kernels.scale(large, 2.0)
+        for calls in 10_000, 100_000:
+            for _ in range(calls):
+                kernels.scale(small, 2.0)
+            print(resident() - before)
+    """
+    soon, later = map(int, run_on(build, code).split())
+    assert soon >= 60 and later < 8
 
 
 def test_a_buffer_is_not_reused_while_a_view_lives(build):
