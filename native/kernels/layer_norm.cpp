@@ -5,13 +5,22 @@
 namespace kusari {
 namespace {
 
+// The mean of term(j, lanes), summed about a typical term: equal terms then give exactly
+// themselves. The median of three is no outlier, which would cost digits.
+template <class F>
+KUSARI_INLINE float mean_of(Index n, F term) {
+  const Vec a = term(0, Part{1}), b = term(n / 2, Part{1}), c = term(n - 1, Part{1});
+  const float pivot = at_least(at_most(a, b), at_most(at_least(a, b), c))[0];
+  return pivot + sum_of(n, [&](Index j, auto lanes) { return term(j, lanes) - pivot; }) / n;
+}
+
 // A row as it is after standardization.
 struct UnitRow {
   const float* x;
   float mean, inverse_std;
 
   KUSARI_INLINE UnitRow(const float* x, Index n, double eps) : x(x) {
-    mean = sum_of(n, [&](Index j, auto lanes) { return load(x + j, lanes); }) / n;
+    mean = mean_of(n, [&](Index j, auto lanes) { return load(x + j, lanes); });
     const double squares = sum_of(n, [&](Index j, auto lanes) {
       const Vec d = load(x + j, lanes) - mean;
       return d * d;
@@ -59,7 +68,7 @@ std::tuple<Tensor, Tensor, Tensor> layer_norm_grad(const Tensor& input, const Te
         const auto scaled = [&](Index j, auto lanes) {
           return load(g + i * n + j, lanes) * load(scale + j, lanes);
         };
-        const float mean = sum_of(n, scaled) / n;
+        const float mean = mean_of(n, scaled);
         const float slope =
             sum_of(n, [&](Index j, auto lanes) { return scaled(j, lanes) * unit.at(j, lanes); }) /
             n;

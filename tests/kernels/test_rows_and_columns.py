@@ -25,6 +25,26 @@ def test_layer_norm(agree, draw, m, n):
     agree("layer_norm_grad", draw(m, n), draw(m, n), draw(n), 1e-5, tolerance=1e-5)
 
 
+@pytest.mark.parametrize("value", [0.7, 100.1, -12345.678, 1e-30, 3e38])
+@pytest.mark.parametrize("n", [1, 3, 768, 1000, 4099])
+def test_constant_values_normalize_to_exactly_zero(build, value, n):
+    x, ones = np.full((6, n), value, np.float32), np.ones(n, np.float32)
+    assert not build.layer_norm(x, ones, 0 * ones, 1e-12).any()
+    gx, ggamma, _ = build.layer_norm_grad(x, np.full_like(x, 0.7), ones, 1e-12)
+    assert not gx.any() and not ggamma.any()
+    mean, variance = build.column_moments(x.T)
+    assert (mean == x[:, 0]).all() and not variance.any()
+    assert not build.group_norm(x.T[None], x[:, 0] / value, 0 * x[:, 0], 2, 1e-12).any()
+
+
+@pytest.mark.parametrize("where", [0, 2048, -1])
+def test_layer_norm_keeps_its_digits_beside_an_outlier(build, draw, where):
+    x, ones = draw(4, 4096), np.ones(4096, np.float32)
+    x[:, where] = 1e4
+    exact = (x - x.mean(1, float, keepdims=True)) / x.std(1, float, keepdims=True)
+    np.testing.assert_allclose(build.layer_norm(x, ones, 0 * ones, 0.0), exact, 2e-6, 2e-8)
+
+
 @MATRICES
 def test_group_norm(agree, draw, m, n):
     for batch, groups in (1, 1), (4, 3):
