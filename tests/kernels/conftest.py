@@ -4,6 +4,7 @@ import pytest
 import kusari.optimizers  # noqa: F401 (registers the update kernels)
 from kusari.kernels import native
 from kusari.kernels.dispatch import plain_versions
+from tests.kernels.rounding import LARGEST_OVER_TYPICAL
 
 
 class Comparison:
@@ -12,8 +13,10 @@ class Comparison:
     def __init__(self, build):
         self.build = build
 
-    def __call__(self, name, *args, tolerance=2e-6, written=()):
-        """`written` lists the arguments that the kernel updates in place."""
+    def __call__(self, name, *args, tolerance=2e-6, error=None, written=()):
+        """`error` is the typical one, from rounding.py, and replaces `tolerance`. `written` lists
+        the arguments that the kernel updates in place.
+        """
         wide = [
             x.astype(np.float64) if getattr(x, "dtype", None) == np.float32 else x for x in args
         ]
@@ -29,7 +32,10 @@ class Comparison:
             assert ours.shape == exact.shape and ours.dtype.itemsize == 4
             scale = np.abs(exact[np.isfinite(exact)]).max(initial=1)
             context = f"{name}{[getattr(x, 'shape', x) for x in args]}"
-            np.testing.assert_allclose(ours, exact, tolerance, tolerance * scale, err_msg=context)
+            bounds = (0, LARGEST_OVER_TYPICAL * error) if error else (tolerance, tolerance * scale)
+            np.testing.assert_allclose(ours, exact, *bounds, err_msg=context)
+            if error and exact.size >= 10_000:  # enough for the mean to be within a few percent
+                assert np.sqrt(np.mean((ours - exact) ** 2)) < error, context
         return got
 
 

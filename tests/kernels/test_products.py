@@ -1,19 +1,22 @@
 import pytest
 
+from tests.kernels.rounding import direct_error
+
 
 def test_random_matrices(agree, draw, rng):
     for _ in range(150):
         m, n, k = (int(rng.choice([1, 2, 5, 6, 7, 16, 17, 48, 64, 65, 100, 131])) for _ in range(3))
-        agree("matmul", draw(m, k), draw(k, n))
-        agree("linear", draw(m, k), draw(n, k), draw(n) if rng.rand() < 0.5 else None)
+        agree("matmul", draw(m, k), draw(k, n), error=direct_error(k))
+        bias = draw(n) if rng.rand() < 0.5 else None
+        agree("linear", draw(m, k), draw(n, k), bias, error=direct_error(k + 1))
 
 
 @pytest.mark.parametrize("m, n, k", [(7, 9, 9001), (700, 33, 600), (13, 1500, 1100), (2, 640, 700)])
 def test_matrices_of_several_blocks(agree, draw, m, n, k):
     for a in draw(m, k, plain=True), draw(k, m, plain=True).T:
         for b in draw(k, n, plain=True), draw(n, k, plain=True).T:
-            agree("matmul", a, b)
-            agree("linear", a, b.T, draw(n))
+            agree("matmul", a, b, error=direct_error(k))
+            agree("linear", a, b.T, draw(n), error=direct_error(k + 1))
 
 
 @pytest.mark.parametrize(
@@ -22,4 +25,5 @@ def test_matrices_of_several_blocks(agree, draw, m, n, k):
 def test_stacks(agree, draw, left, right):
     for m, n, k in (3, 1, 4), (40, 70, 50):
         for plain in True, False:
-            agree("matmul", draw(*left, m, k, plain=plain), draw(*right, k, n))
+            a, b = draw(*left, m, k, plain=plain), draw(*right, k, n)
+            agree("matmul", a, b, error=direct_error(k))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from kusari.kernels.windows import windows_over
+from tests.kernels.rounding import convolution_errors
 
 
 def random_windows(rng, dilated=True):
@@ -21,11 +22,12 @@ def check_convolution(agree, draw, windows, batch, groups, n_in, n_out, winograd
     x = draw(batch, groups * n_in, *windows.in_size)
     gy = draw(batch, groups * n_out, *windows.out_size)
     weight = draw(groups * n_out, n_in, *windows.ksize)
-    rest, options = (windows, groups, winograd), {"tolerance": 1e-5 if winograd else 3e-6}
+    rest = windows, groups, winograd
+    errors = convolution_errors(windows, batch, n_in, n_out, winograd)
     for biases in (None, None), (draw(groups * n_out), draw(groups * n_in)):
-        agree("convolve", x, weight, biases[0], *rest, **options)
-        agree("convolve_transposed", gy, weight, biases[1], *rest, **options)
-    agree("convolve_weight_grad", x, gy, *rest, **options)
+        agree("convolve", x, weight, biases[0], *rest, error=errors[0])
+        agree("convolve_transposed", gy, weight, biases[1], *rest, error=errors[1])
+    agree("convolve_weight_grad", x, gy, *rest, error=errors[2])
 
 
 def test_random_convolutions(agree, draw, rng):
@@ -55,6 +57,7 @@ def test_convolutions_of_several_blocks(agree, draw, ksize, stride):
         (2, (21, 18), (0, 2), 35, 70),
         (1, (14, 15), (3, 0), 81, 200),
         (1, (12, 12), (1, 1), 200, 195),
+        (2, (16, 16), (1, 1), 256, 256),
         (30, (15, 16), (1, 1), 33, 40),
     ],
 )

@@ -8,7 +8,9 @@ import kusari.functions as F
 import kusari.links as L
 from kusari.functions.activation.rectifiers import ReLU
 from kusari.functions.connection.convolution import Convolution2DFunction
+from kusari.kernels.windows import windows_over
 from kusari.utils.type_check import InvalidType
+from tests.kernels.rounding import LARGEST_OVER_TYPICAL, convolution_errors
 
 
 def floats(rng, *shape):
@@ -56,22 +58,22 @@ def test_a_subclass_can_extend_forward_cpu(rng):
 
 @pytest.mark.parametrize("channels", [64, 256])
 def test_winograds_error_and_its_switch(rng, channels):
-    """The largest errors of the output and both gradients, as shares of their spread."""
     x, gy = floats(rng, 2, 2, channels, 16, 16)
-    W = floats(rng, channels, channels, 3, 3) / np.float32(3 * channels**0.5)
+    W = floats(rng, channels, channels, 3, 3)
+    windows = windows_over((16, 16), (3, 3), (1, 1), (1, 1), (1, 1))
 
     def results(dtype):
         inputs = [kusari.Variable(array.astype(dtype)) for array in (x, W)]
         y = F.convolution_2d(*inputs, pad=1)
         return [v.array for v in (y, *kusari.grad([y], inputs, [gy.astype(dtype)]))]
 
-    def errors():
-        pairs = zip(results(np.float32), results(np.float64), strict=True)
-        return [abs(got - exact).max() / exact.std() for got, exact in pairs]
-
-    assert max(errors()) < 2e-5
-    with kusari.using_config("use_winograd", False):
-        assert max(errors()) < 1e-5
+    wanted = results(np.float64)
+    for winograd in True, False:
+        with kusari.using_config("use_winograd", winograd):
+            bounds = convolution_errors(windows, 2, channels, channels, winograd)
+            for got, exact, bound in zip(results(np.float32), wanted, bounds, strict=True):
+                assert np.sqrt(np.mean((got - exact) ** 2)) < bound
+                assert abs(got - exact).max() < LARGEST_OVER_TYPICAL * bound
 
 
 def test_running_statistics_move_towards_the_unbiased_ones(rng):
