@@ -253,7 +253,8 @@ bool filter_few_tiles(const Filtering& job, const TileReader& reader, const Imag
 
 // Adds or writes the weight gradient of some outputs and one panel of inputs, from `tiles` tiles.
 void add_weight_block(const Stack& slopes, const Stack& inputs, Index tiles, Range outputs,
-                      Range panel, Index all_inputs, bool accumulate, float* gw, TapCensus& census) {
+                      Range panel, Index all_inputs, bool accumulate, float* gw,
+                      TapCensus& census) {
   Stack products = Stack::by_rows(outputs.size(), kPanel);
   const Scratch scratch(products.floats());
   products.data = scratch.data();
