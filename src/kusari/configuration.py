@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
+from kusari.utils.blocks import SureExit
+
 __all__ = [
     "GlobalConfig",
     "LocalConfig",
@@ -144,24 +146,64 @@ config = LocalConfig(global_config)
 _UNSET = object()
 
 
+class _Block:
+    """One entry into an `_Override`."""
+
+    __slots__ = ("name", "overrides", "previous", "siblings")
+
+    def __init__(self, name: str, overrides: dict[str, Any]) -> None:
+        self.name, self.overrides, self.previous = name, overrides, overrides.get(name, _UNSET)
+        self.siblings = _open.blocks
+
+    def close(self) -> None:
+        if self.previous is _UNSET:
+            self.overrides.pop(self.name, None)
+        else:
+            self.overrides[self.name] = self.previous
+        if self.siblings and self.siblings[-1] is self:
+            del self.siblings[-1]
+        elif self in self.siblings:
+            # A generator's block can end before a later one, which must not bring it back.
+            for later in self.siblings[self.siblings.index(self) + 1 :]:
+                if later.name == self.name and later.overrides is self.overrides:
+                    later.previous = self.previous
+                    break
+            self.siblings.remove(self)
+
+
+class _OpenBlocks(threading.local):
+    def __init__(self) -> None:
+        self.blocks: list[_Block] = []
+
+
+_open = _OpenBlocks()
+
+
 class _Override(ContextDecorator):
     def __init__(self, name: str, value: Any, config: LocalConfig) -> None:
         self.name, self.value, self.config = name, value, config
-        self.previous: list[Any] = []  # a list, since programs keep one and enter it repeatedly
+        self.blocks: list[_Block] = []  # programs keep one, and enter it again or in other threads
 
-    def _recreate_cm(self) -> _Override:  # a decorated function may run in several threads
+    def _recreate_cm(self) -> _Override:
         return _Override(self.name, self.value, self.config)
 
     def __enter__(self) -> None:
-        overrides = vars(self.config)
-        self.previous.append(overrides.get(self.name, _UNSET))
-        overrides[self.name] = self.value
+        block = _Block(self.name, vars(self.config))
+        self.blocks.append(block)
+        block.siblings.append(block)
+        block.overrides[self.name] = self.value
 
-    def __exit__(self, *exception: object) -> None:
-        if (previous := self.previous.pop()) is _UNSET:
-            vars(self.config).pop(self.name, None)
-        else:
-            vars(self.config)[self.name] = previous
+    def _own_blocks(self) -> list[_Block]:
+        overrides = vars(self.config)
+        return [block for block in self.blocks.copy() if block.overrides is overrides]
+
+    def _leave(self) -> None:
+        # Without one of this thread's, it is closing a generator that another thread started.
+        block = (self.blocks if len(self.blocks) == 1 else self._own_blocks() or self.blocks)[-1]
+        block.close()
+        self.blocks.remove(block)
+
+    __exit__ = SureExit(_leave, lambda override: len(override.blocks and override._own_blocks()))
 
 
 def using_config(name: str, value: Any, config: LocalConfig = config) -> _Override:

@@ -6,6 +6,7 @@ import sys
 from typing import Any, TextIO
 
 from kusari.autograd import FunctionHook, Variable
+from kusari.autograd.function_hook import peeks
 from kusari.backend import get_device_from_array
 from kusari.backend.arrays import require_cupy
 from kusari.backend.clock import finished_at
@@ -34,10 +35,12 @@ class PrintHook(FunctionHook):
         for text in (heading, *reports):
             print(text, end=self.end, file=self.file or sys.stdout, flush=self.flush)
 
+    @peeks
     def forward_preprocess(self, function: Any, in_data: Any) -> None:
         self._print(f"function\t{function.label}", ())
         self._print("input data", in_data)
 
+    @peeks
     def backward_preprocess(self, function: Any, in_data: Any, out_grad: Any) -> None:
         self.forward_preprocess(function, in_data)
         self._print("output gradient", out_grad)
@@ -58,9 +61,11 @@ class _Meter(FunctionHook):
     def deleted(self, function: Any) -> None:
         self._running.clear()
 
+    @peeks
     def forward_preprocess(self, function: Any, in_data: Any) -> None:
         self._running.append((function, self._read(in_data)))
 
+    @peeks
     def forward_postprocess(self, function: Any, in_data: Any) -> None:
         while self._running:
             started, before = self._running.pop()
@@ -68,9 +73,11 @@ class _Meter(FunctionHook):
                 self._record(_name_of(function), before, self._read(in_data))
                 return
 
+    @peeks
     def backward_preprocess(self, function: Any, in_data: Any, out_grad: Any) -> None:
         _Meter.forward_preprocess(self, function, (*in_data, *out_grad))
 
+    @peeks
     def backward_postprocess(self, function: Any, in_data: Any, out_grad: Any) -> None:
         _Meter.forward_postprocess(self, function, (*in_data, *out_grad))
 
@@ -107,15 +114,19 @@ class CUDAProfileHook(FunctionHook):
     def __init__(self) -> None:
         self._nvtx = require_cupy().cuda.nvtx
 
+    @peeks
     def forward_preprocess(self, function: Any, in_data: Any) -> None:
         self._nvtx.RangePush(f"{function.label}.forward")
 
+    @peeks
     def backward_preprocess(self, function: Any, in_data: Any, out_grad: Any) -> None:
         self._nvtx.RangePush(f"{function.label}.backward")
 
+    @peeks
     def forward_postprocess(self, function: Any, in_data: Any) -> None:
         self._nvtx.RangePop()
 
+    @peeks
     def backward_postprocess(self, function: Any, in_data: Any, out_grad: Any) -> None:
         self._nvtx.RangePop()
 

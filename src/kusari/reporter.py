@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 import json
 import threading
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, ContextDecorator, suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from kusari.autograd import Variable, peek
 from kusari.backend import get_array_module, get_device_from_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
+from kusari.utils.blocks import SureExit
 
 __all__ = ["DictSummary", "Reporter", "Summary", "get_current_reporter", "report", "report_scope"]
 
@@ -47,18 +48,14 @@ class Reporter:
         """Make this the thread's current reporter."""
         _active.reporters.append(self)
 
-    def __exit__(self, *exception: object) -> None:
+    def _leave(self) -> None:
         _active.reporters.pop()
 
-    @contextmanager
-    def scope(self, observation: dict[str, Any]) -> Iterator[None]:
+    __exit__ = SureExit(_leave, lambda reporter: len(_active.reporters))
+
+    def scope(self, observation: dict[str, Any]) -> AbstractContextManager[None]:
         """Be the current reporter, and collect in `observation`, inside a ``with`` block."""
-        outer, self.observation = self.observation, observation
-        try:
-            with self:
-                yield
-        finally:
-            self.observation = outer
+        return _Scope(self, observation)
 
     def add_observer(self, name: str, observer: object) -> None:
         """Store what `observer` reports under ``name/key``."""
@@ -86,6 +83,26 @@ class Reporter:
             self.observation[key] = value if keep else _without_graph(value)
 
 
+class _Scope(ContextDecorator):
+    def __init__(self, reporter: Reporter | None, observation: dict[str, Any]) -> None:
+        self.reporter, self.observation = reporter, observation
+        self.outer: list[tuple[Reporter, dict[str, Any], int]] = []
+
+    def __enter__(self) -> None:
+        reporter = get_current_reporter() if self.reporter is None else self.reporter
+        self.outer.append((reporter, reporter.observation, len(_active.reporters)))
+        reporter.observation = self.observation
+        reporter.__enter__()
+
+    def _leave(self) -> None:
+        reporter, reporter.observation, depth = self.outer[-1]
+        if len(_active.reporters) > depth:
+            type(reporter).__exit__(reporter, None, None, None)
+        del self.outer[-1]
+
+    __exit__ = SureExit(_leave, lambda scope: len(scope.outer))
+
+
 def _without_graph(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(_without_graph, value))
@@ -105,11 +122,9 @@ def report(values: Mapping[str, Any], observer: object = None) -> None:
         _active.reporters[-1].report(values, observer)
 
 
-@contextmanager
-def report_scope(observation: dict[str, Any]) -> Iterator[None]:
+def report_scope(observation: dict[str, Any]) -> AbstractContextManager[None]:
     """Have the current reporter collect in `observation` inside a ``with`` block."""
-    with get_current_reporter().scope(observation):
-        yield
+    return _Scope(None, observation)
 
 
 def _widened(value: Any) -> Any:

@@ -6,7 +6,7 @@ from kusari.autograd.function_hook import FunctionHook
 from kusari.autograd.function_node import FunctionNode
 from kusari.autograd.op import Op
 from kusari.autograd.parameter import Parameter
-from kusari.autograd.variable import Operand, Variable, as_array, as_variable, peek
+from kusari.autograd.variable import Operand, Variable, as_array, as_variable, computed, peek
 from kusari.autograd.variable_node import VariableNode
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "as_array",
     "as_variable",
     "backward",
+    "computed",
     "grad",
     "peek",
 ]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +11,6 @@ import numpy as np
 
 from kusari.backend import get_array_module, get_device_from_array, is_array
 from kusari.backend.arrays import is_gpu_array
-from kusari.kernels import layout
 from kusari.utils.array import Array
 from kusari.utils.location import running_layer
 from kusari.utils.type_check import InvalidType
@@ -49,24 +50,6 @@ def check_inputs(node: FunctionNode, arrays: Sequence[Any]) -> None:
         )
 
 
-def needs_c_order(array: Array) -> bool:
-    """Tell whether a user's node must get a C-contiguous copy of `array`.
-
-    GPU kernels read through raw pointers. On the CPU, ``zeros_like(x).reshape(-1)[i] = v`` would
-    write into a temporary copy if `x` were channels-last.
-    """
-    if array is None or array.flags.c_contiguous:
-        return False
-    return array.ndim > 2 or is_gpu_array(array)
-
-
-def c_ordered(array: Array) -> Array:
-    if not needs_c_order(array):
-        return array
-    with get_device_from_array(array).create_context():
-        return layout.copy(array)
-
-
 def explain(error: InvalidType, node: FunctionNode, arrays: Sequence[Array]) -> None:
     """Add the operation, its inputs and the likely fix to the message of a failed check."""
     arrays = [array for array in arrays if array is not None]
@@ -97,6 +80,21 @@ def as_output(node: FunctionNode, value: Any) -> Array:
     if value is None or is_array(value):
         return value
     raise TypeError(f"{node.label}.forward must return arrays, but gave {type(value).__name__}.")
+
+
+def warn_of_update(function: FunctionNode, weight: str) -> None:
+    """Say, at the nearest caller outside Kusari, that a gradient rests on changed weights."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kusari."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        f"The parameter {weight} of {function.label} was updated between the forward and the "
+        "backward pass. As in Chainer, the gradient uses its new value, so it is not the gradient "
+        "of the result that was computed. Run every backward() before the first update(), compute "
+        "the result again after the update, or cut the old graph off with unchain_backward().",
+        RuntimeWarning,
+        stacklevel=level,
+    )
 
 
 def check_no_nan(node: FunctionNode, arrays: Sequence[Array], step: str) -> None:

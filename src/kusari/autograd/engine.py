@@ -11,11 +11,11 @@ from typing import Any
 
 from numpy import asarray, generic, ndarray
 
-from kusari.autograd import diagnostics
-from kusari.autograd.function_node import FunctionNode
+from kusari.autograd import diagnostics, retention
+from kusari.autograd.function_node import FunctionNode, any_reads
 from kusari.autograd.hook_table import thread_hooks
 from kusari.autograd.op import Op
-from kusari.autograd.variable import NEVER_CLEARED, Variable, as_array, as_variable
+from kusari.autograd.variable import NEVER_CLEARED, Variable, as_array, as_variable, computed, peek
 from kusari.autograd.variable_node import VariableNode
 from kusari.backend import get_device_from_array, is_array
 from kusari.backend.arrays import is_gpu_array
@@ -44,6 +44,7 @@ class _Pass:
         self.wanted: dict[VariableNode, Any] = {}
         self.with_gpus = "cupy" in sys.modules
         self.callers_gpu: Any = None
+        self.warned = False
 
     def __enter__(self) -> None:
         pass
@@ -54,14 +55,14 @@ class _Pass:
 
     def go_to(self, grad: Any) -> None:
         """Make the GPU that holds `grad`, if one does, current until the pass ends."""
-        if is_gpu_array(array := as_array(grad)):
+        if is_gpu_array(array := peek(grad)):
             if self.callers_gpu is None:
                 self.callers_gpu = sys.modules["cupy"].cuda.Device()
             array.device.use()
 
     def seed(self, node: VariableNode, grad: Any) -> None:
         if grad is not None:
-            self.add(node, as_variable(grad) if self.recorded else as_array(grad), False)
+            self.add(node, as_variable(grad) if self.recorded else peek(grad), False)
         creator = node.creator_node
         if creator is not None and id(creator) not in self.queued:
             self.queued.add(id(creator))
@@ -97,7 +98,7 @@ class _Pass:
         relevant, owned, with_gpus = self.relevant, self.owned, self.with_gpus
         direct = not (self.recorded or config.debug)
         watched = self.retain_grad or bool(self.wanted)
-        hooks, add_into = thread_hooks.functions, elementwise.add_into
+        hooks, add_into, clock = thread_hooks.functions, elementwise.add_into, retention.clock
         while queue:
             function = heappop(queue)[2]
             inputs = function.inputs
@@ -123,6 +124,8 @@ class _Pass:
                     needs.append(i)
             if not needs:
                 continue
+            if function._kept_at < clock[0]:
+                self.catch_up(function, needs)
 
             kind = type(function)
             if (
@@ -167,11 +170,20 @@ class _Pass:
                     "applied more than once. Make a new instance for each application."
                 )
 
+    def catch_up(self, function: FunctionNode, needs: Sequence[int]) -> None:
+        """Attend to what has become of the retained inputs since the forward step."""
+        retention.follow_moves(function)
+        for node in retention.updated_weights(function, needs):
+            if not node._warned_of_update:
+                node._warned_of_update = True
+                if not self.warned:
+                    self.warned = True
+                    diagnostics.warn_of_update(function, node.name or node.label)
+
     def call_backward(
         self, function: FunctionNode, needs: tuple[int, ...], gys: list[Any]
     ) -> dict[int, Any]:
         """Step through a node by Chainer's protocol, which works on Variables."""
-        out_grad = tuple(map(as_array, gys))
         if isinstance(function, Op) and all(gy is None for gy in gys):
             raise TypeError(
                 f"The result of {function.label} has no gradient to start from. Only a Variable of "
@@ -179,30 +191,32 @@ class _Pass:
             )
         function._loss_scale = self.loss_scale
         hooks = function._hooks()
-        in_data = tuple(node.data for node in function.inputs) if hooks else ()
-        for hook in hooks:
-            hook.backward_preprocess(function, in_data, out_grad)
-        if function._is_users():
-            gys = [
-                _Copy().on(gy) if diagnostics.needs_c_order(array) else gy
-                for gy, array in zip(gys, out_grad, strict=True)
-            ]
-        grad_outputs = tuple(Variable(gy) if is_array(gy) else gy for gy in gys)
+        before = [hook.backward_preprocess for hook in hooks]
+        after = [hook.backward_postprocess for hook in hooks]
+        watched = any_reads(*before, *after)
+        grad_outputs = tuple(computed(gy) if is_array(gy) else gy for gy in gys)
+        if watched or function._is_users():
+            grad_outputs = tuple(
+                gy if gy is None or as_array(gy).flags.c_contiguous else _Copy().on(gy)
+                for gy in grad_outputs
+            )
+        out_grad = tuple(map(peek, grad_outputs))
+        in_data = tuple(x.data if watched else x._array for x in function.inputs) if hooks else ()
+        function._tell(before, in_data, out_grad)
         with get_device_from_array(*out_grad).create_context():
             gxs = function.backward_accumulate(needs, grad_outputs, (None,) * len(needs))
-        for hook in hooks:
-            hook.backward_postprocess(function, in_data, out_grad)
+        function._tell(after, in_data, out_grad)
         results = {
             i: self.conformed(function, i, gx)
             for i, gx in zip(needs, function._asked(needs, gxs), strict=True)
         }
         if config.debug:
-            diagnostics.check_no_nan(function, [as_array(g) for g in results.values()], "backward")
+            diagnostics.check_no_nan(function, [peek(g) for g in results.values()], "backward")
         return results
 
     def conformed(self, function: FunctionNode, index: int, gx: Any) -> Any:
         """Check a gradient from `backward` against its input, and give it the pass's form."""
-        array, node = as_array(gx), function.inputs[index]
+        array, node = peek(gx), function.inputs[index]
         if array is None:
             return None
         if not (is_array(array) or isinstance(array, generic)):
@@ -222,7 +236,7 @@ class _Pass:
         if self.recorded:
             return gx
         # Under NumPy 2 a float64 scalar widens a float32 array, which old code does not expect.
-        return force_array(as_array(gx), node.dtype if node.dtype.kind == "f" else None)
+        return force_array(peek(gx), node.dtype if node.dtype.kind == "f" else None)
 
     def observe(self, node: VariableNode, grad: Any) -> None:
         """Note the finished gradient of an intermediate Variable."""
@@ -242,9 +256,9 @@ class _Pass:
         return layout.copy(grad)
 
     def store(self, variable: Variable, grad: Any) -> None:
-        if variable.array is not None and variable.dtype.kind != "f":
+        if peek(variable) is not None and variable.dtype.kind != "f":
             return
-        variable._check_grad(as_array(grad))
+        variable._check_grad(peek(grad))
         variable._grad, variable._loss_scale = grad, self.loss_scale
 
 
@@ -306,7 +320,7 @@ def backward(
     _check_variables("grad_outputs", grad_outputs, len(outputs))
     seeds = []
     for y, gy in zip(outputs, grad_outputs, strict=True):
-        y._check_grad(as_array(gy))
+        y._check_grad(peek(gy))
         if gy is not None:
             seeds.append((y, gy))
         elif y.creator_node is not None:
@@ -380,7 +394,7 @@ def grad(
     results = []
     with using_config("enable_backprop", enable_double_backprop), walk:
         for y, gy in zip(outputs, grad_outputs, strict=True):
-            y._check_grad(as_array(gy))
+            y._check_grad(peek(gy))
             walk.seed(y.node, y._filled(loss_scale or 1) if gy is None else gy)
         walk.run()
         walk.owned &= walk.grads.keys()  # an intermediate's gradient may have been passed on

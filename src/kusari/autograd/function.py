@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from kusari.autograd.function_hook import FunctionHook
 from kusari.autograd.function_node import Arrays, FunctionNode
-from kusari.autograd.variable import Operand, Variable, as_array
+from kusari.autograd.variable import Operand, as_array, computed, peek
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
 from kusari.utils import force_array, type_check
@@ -145,7 +145,7 @@ class FunctionAdapter(FunctionNode):
         self, target_input_indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]
     ) -> Sequence[Any]:
         self._function._applied_node = weakref.ref(self)  # it may have been called again since
-        kept = dict(zip(self._input_indexes_to_retain, self._kept_inputs, strict=True))
+        kept = dict(self._retained_inputs())
         inputs = tuple(kept.get(i) for i in range(len(self.inputs)))
         grads = self._function.backward(inputs, tuple(map(as_array, grad_outputs)))
         asked = tuple(
@@ -153,10 +153,10 @@ class FunctionAdapter(FunctionNode):
             for grad in self._asked(target_input_indexes, grads)
         )
         if not config.enable_backprop:
-            return [None if grad is None else Variable(grad) for grad in asked]
+            return [None if grad is None else computed(grad) for grad in asked]
         causes = [*(node.get_variable() for node in self.inputs), *grad_outputs]
         results = _FirstOrderGradient(self.label, asked).apply(causes)
-        return [None if result.array is None else result for result in results]
+        return [None if peek(result) is None else result for result in results]
 
 
 class _FirstOrderGradient(FunctionNode):

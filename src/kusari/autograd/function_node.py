@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 from weakref import ref
 
 from numpy import ndarray
 
-from kusari.autograd import diagnostics, hook_table
+from kusari.autograd import diagnostics, hook_table, seam
 from kusari.autograd.function_hook import FunctionHook
 from kusari.autograd.hook_table import thread_hooks
-from kusari.autograd.variable import Operand, Variable
+from kusari.autograd.retention import clock, follow_moves
+from kusari.autograd.seam import UNREAD
+from kusari.autograd.variable import Operand, Variable, as_array, computed
 from kusari.autograd.variable_node import VariableNode
 from kusari.backend import get_device_from_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
+from kusari.kernels import layout
 from kusari.utils import type_check
 from kusari.utils.array import Array
 
 Arrays = tuple[Array, ...]
 _new = object.__new__
+_NODE_INIT = VariableNode.__init__
 
 
 class FunctionNode:
@@ -54,9 +59,10 @@ class FunctionNode:
     rank = 0
     stack: Any = None
     _input_indexes_to_retain: Sequence[int] = ()
-    _output_indexes_to_retain: Sequence[int] = ()
+    _output_indexes_to_retain: Sequence[int] | None = None
     _kept_inputs: Sequence[Array] = ()
     _kept_outputs: Sequence[Array] = ()
+    _kept_at = sys.maxsize  # by the clock of `retention`
     _local_function_hooks: dict[str, FunctionHook] | None = None
     _accepts_none = True
     _loss_scale: float | None = None  # of the pass that calls `backward`, for one nested in it
@@ -76,7 +82,7 @@ class FunctionNode:
         """Compute the outputs, and add this node to the graph unless backprop is off."""
         # Every operation runs this, so the common case is written out without helper calls.
         values, nodes = [], []
-        rank, requires_grad, plain = 0, False, True
+        rank, requires_grad, plain, x = 0, False, True, None
         for x in inputs:
             if isinstance(x, Variable):
                 node = x._node
@@ -97,8 +103,6 @@ class FunctionNode:
 
         if not plain:
             diagnostics.check_inputs(self, arrays)
-        if self._may_be_users and self._is_users():
-            arrays = tuple(map(diagnostics.c_ordered, arrays))
         if config.type_check:
             try:
                 if plain:
@@ -110,26 +114,32 @@ class FunctionNode:
                 diagnostics.explain(error, self, arrays)
                 raise
         if not plain or thread_hooks.functions or self._local_function_hooks or config.debug:
-            results = self._forward_observed(arrays, values)
+            arrays, results, guard = self._forward_observed(nodes, arrays)
+        elif self._may_be_users and self._is_users():
+            arrays = tuple(map(seam.shown, nodes, arrays))
+            results, guard = seam.lend(arrays, self.forward), None
         else:
-            results = self.forward(arrays)
+            results, guard = self.forward(arrays), UNREAD
         if not isinstance(results, tuple):
             raise TypeError(
                 f"{self.label}.forward must return a tuple, but gave {type(results).__name__}. "
                 "For one output, write `return y,`."
             )
 
-        record = config.enable_backprop
+        record, has_views = config.enable_backprop, False
         outputs, references = [], []
         for y in results:
             if type(y) is not ndarray:
-                y = diagnostics.as_output(self, y)
+                y, has_views = diagnostics.as_output(self, y), has_views or not plain
+            elif type(y.base) is ndarray or y is x:
+                has_views = True
             variable, node = _new(Variable), _new(VariableNode)
             variable._data = [y]
             variable._node = node
             node._variable = ref(variable)
             node.requires_grad = requires_grad
-            node.data = None
+            node._array = None
+            node._guard = guard
             if y is not None:
                 node.shape = y.shape
                 node.dtype = y.dtype
@@ -143,6 +153,10 @@ class FunctionNode:
                 node.creator_node = None
                 node.rank = 0
             outputs.append(variable)
+        if VariableNode.__init__ is not _NODE_INIT:
+            _initialize_as_wrapped(nodes, arrays, outputs)
+        if has_views and guard and arrays:
+            seam.note_views(outputs, nodes, arrays)
 
         if record:
             self.rank = rank
@@ -150,13 +164,14 @@ class FunctionNode:
             self.outputs = tuple(references)
             if indexes := self._input_indexes_to_retain:
                 kept = self._kept_inputs = []
+                self._kept_at = clock[0]
                 for i in indexes:
-                    nodes[i].data = arrays[i]
+                    nodes[i]._array = arrays[i]
                     kept.append(arrays[i])
             if indexes := self._output_indexes_to_retain:
                 kept = self._kept_outputs = []
                 for i in indexes:
-                    y = outputs[i]._node.data = outputs[i]._data[0]
+                    y = outputs[i]._node._array = outputs[i]._data[0]
                     kept.append(y)
         return tuple(outputs)
 
@@ -167,25 +182,41 @@ class FunctionNode:
         if type(self).check_type_forward is not FunctionNode.check_type_forward:
             type_check.run(self.check_type_forward, arrays)
 
-    def _forward_observed(self, arrays: Arrays, originals: Sequence[Array]) -> Arrays:
-        """Run `forward` on the inputs' device, with the hooks and debug mode's checks."""
+    def _forward_observed(
+        self, nodes: Sequence[VariableNode], arrays: Arrays
+    ) -> tuple[Arrays, Arrays, seam.Guard | None]:
+        """Run `forward` on the inputs' device, with the hooks and debug mode's checks.
+
+        Returns the inputs as they are now, the results, and the guard for those.
+        """
         if config.debug:
             import traceback
 
             self.stack = traceback.extract_stack()[:-2]
-        hooks = self._hooks()
-        for hook in hooks:
-            hook.forward_preprocess(self, arrays)
+        hooks, users, recorder = self._hooks(), self._is_users(), thread_hooks.recorder
+        before = [hook.forward_preprocess for hook in hooks]
+        after = [hook.forward_postprocess for hook in hooks]
+        if users or any_reads(*before, *after):
+            arrays = tuple(map(seam.shown, nodes, arrays))
+
+        def forward(given: Arrays) -> Arrays:
+            return recorder.forward(self, given, arrays) if recorder else self.forward(given)
+
+        self._tell(before, arrays)
         with get_device_from_array(*arrays).create_context():
-            recorder = thread_hooks.recorder
-            results: Arrays = (
-                recorder.forward(self, arrays, originals) if recorder else self.forward(arrays)
-            )
-        for hook in hooks:
-            hook.forward_postprocess(self, arrays)
+            results = seam.lend(arrays, forward) if users else forward(arrays)
+        self._tell(after, arrays)
         if config.debug and isinstance(results, tuple):
             diagnostics.check_no_nan(self, results, "forward")
-        return results
+        # A recorder knows arrays by identity, so those that it has seen must stay.
+        return arrays, results, None if users or recorder else UNREAD
+
+    def _tell(self, callbacks: Iterable[Callable[..., None]], arrays: Arrays, *more: Any) -> None:
+        for callback in callbacks:
+            if any_reads(callback):
+                seam.lend(arrays, lambda given, tell=callback: tell(self, given, *more))  # type: ignore[misc]
+            else:
+                callback(self, arrays, *more)
 
     def check_type_forward(self, in_types: type_check.TypeInfoTuple) -> None:
         """Override to state conditions on the inputs with `type_check.expect`."""
@@ -213,32 +244,43 @@ class FunctionNode:
         """Return the retained inputs as Variables."""
         return tuple(
             None if array is None else self.inputs[i].holding(array)
-            for i, array in zip(self._input_indexes_to_retain, self._kept_inputs, strict=False)
+            for i, array in self._retained_inputs()
         )
+
+    def _retained_inputs(self) -> Iterable[tuple[int, Array]]:
+        if self._kept_at < clock[0]:
+            follow_moves(self)
+        kept = self._kept_inputs
+        if self._may_be_users and self._is_users():
+            kept = list(map(seam.c_ordered, kept))
+        return zip(self._input_indexes_to_retain, kept, strict=False)
 
     def get_retained_outputs(self) -> tuple[Any, ...]:
         """Return the retained outputs as Variables."""
+        indexes = self._output_indexes_to_retain or ()
         return tuple(
             None if array is None else self._output_holding(i, array)
-            for i, array in zip(self._output_indexes_to_retain, self._kept_outputs, strict=False)
+            for i, array in zip(indexes, self._kept_outputs, strict=False)
         )
 
     def _output_holding(self, index: int, array: Array) -> Variable:
         node: VariableNode | None = self.outputs[index]()
         if node is not None:
             return node.holding(array)
-        revived = Variable(array)  # nothing used this output, but its derivative may
+        # Nothing used this output, but its derivative may.
+        revived = Variable(array) if self._is_users() else computed(array)
         revived.creator_node = self
+        revived.retain_data()
         self.outputs = (*self.outputs[:index], ref(revived.node), *self.outputs[index + 1 :])
         return revived
 
     @property
     def output_data(self) -> Arrays:
         """One entry for each output: its array if it was retained, and otherwise None."""
-        if not self._kept_outputs:
+        if self._output_indexes_to_retain is None or self.outputs is None:
             raise RuntimeError(f"{self.label} retained no output; call retain_outputs in forward.")
-        kept = dict(zip(self._output_indexes_to_retain, self._kept_outputs, strict=True))
-        return tuple(kept.get(i) for i in range(len(self.outputs)))
+        kept = dict(zip(self._output_indexes_to_retain, self.get_retained_outputs(), strict=True))
+        return tuple(as_array(kept.get(i)) for i in range(len(self.outputs)))
 
     def backward(
         self, target_input_indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]
@@ -309,6 +351,28 @@ class FunctionNode:
         hook_table.unregister(self.local_function_hooks, name, self)
 
 
+def any_reads(*callbacks: Callable[..., None]) -> bool:
+    """Tell whether one of these callbacks of hooks is a user's."""
+    return not all(getattr(callback, "peeks", False) for callback in callbacks)
+
+
+def _initialize_as_wrapped(
+    nodes: list[VariableNode], arrays: Arrays, outputs: Sequence[Variable]
+) -> None:
+    """Run the constructor that `apply` skips, since a library has wrapped it to see every node."""
+    for i, array in enumerate(arrays):
+        if nodes[i]._variable is _no_variable:
+            nodes[i] = Variable(array, requires_grad=False)._node
+    for output in outputs:
+        node = output._node
+        place = node.creator_node, node.rank, node.requires_grad
+        unread = node._guard is not None and output._data[0] is not None
+        if unread and not any(x is not None and layout.is_view(output._data[0], x) for x in arrays):
+            as_array(output)  # the wrapper may read it
+        VariableNode.__init__(node, output, None)
+        node.creator_node, node.rank, node.requires_grad = place
+
+
 def _no_variable() -> None:
     return None
 
@@ -317,7 +381,7 @@ def _constant_node(array: Any) -> VariableNode:
     node = _new(VariableNode)
     node._variable = _no_variable  # type: ignore[assignment]
     node.requires_grad = False
-    node.creator_node = node.data = None
+    node.creator_node = node._array = node._guard = None
     node.rank = 0
     node.shape = getattr(array, "shape", None)
     node.dtype = getattr(array, "dtype", None)

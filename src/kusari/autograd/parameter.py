@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kusari import initializers
+from kusari.autograd.retention import note_update
 from kusari.autograd.variable import NEVER_CLEARED, Variable
 from kusari.backend import Device, get_device, get_device_from_array, is_array
 from kusari.backend.devices import CPU
@@ -95,18 +96,20 @@ class Parameter(Variable):
         self._starts_with_zero_grad = False
 
     def _zero_grad(self) -> None:
-        if self.array is None:
+        if self._data[0] is None:
             self._grad, self._starts_with_zero_grad = None, True
         super()._zero_grad()
 
     def to_device(self, device: Any) -> None:
         device = get_device(device)
-        if self.array is None and device != self._initial_device:
+        if self._data[0] is None and device != self._initial_device:
             self._data = [None]  # copies that stay behind get an array of their own
         self._initial_device = device
         super().to_device(device)
 
     def update(self) -> None:
         """Change the array by the update rule, if there is one."""
-        if self.update_rule is not None:
-            self.update_rule.update(self)
+        if (rule := self.update_rule) is not None:
+            if self._node.requires_grad and getattr(rule, "enabled", True):
+                note_update(self._node)
+            rule.update(self)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def text(variable: Variable, separator: str) -> str:
     prefix = f"variable {variable.name}(" if variable.name else "variable("
-    array = CPU.send(variable.array)
+    array = CPU.send(variable._data[0])
     if array is None:
         return f"{prefix}None)"
     if array.size == 0 and array.ndim > 1:
@@ -30,12 +30,13 @@ def _statistics(array: Array) -> str:
 
 
 def report(variable: Variable) -> str:
+    array = variable._data[0]
     facts = {
         "device": "CPU" if variable.device == CPU else variable.device,
-        "backend": type(variable.array),
-        "shape": getattr(variable.array, "shape", None),
-        "dtype": getattr(variable.array, "dtype", None),
-        "statistics": _statistics(variable.array),
+        "backend": type(array),
+        "shape": getattr(array, "shape", None),
+        "dtype": getattr(array, "dtype", None),
+        "statistics": _statistics(array),
         "grad": _statistics(variable.grad),
     }
     return "\n".join([variable.summary(), *(f"- {key}: {value}" for key, value in facts.items())])

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
-from kusari.autograd import printing
+from kusari.autograd import printing, seam
 from kusari.autograd.variable_node import VariableNode
 from kusari.backend import Device, copyto, get_device, get_device_from_array, is_array
 from kusari.backend.devices import CPU, cupy_device
@@ -49,6 +49,7 @@ class Variable:
 
     _data: list[Array]  # one element: shallow copies share the list, and so a later array
     _node: VariableNode
+    _whole: Array = None  # the unread result that this is a view of; see `seam`
     _grad: Any = None  # an array, or a Variable once one was given or asked for
     _loss_scale: float | None = None
     layout = None
@@ -74,8 +75,14 @@ class Variable:
 
     @property
     def array(self) -> Array:
-        """The value. Assigning another array keeps the Variable's place in the graph."""
-        return self._data[0]
+        """The value, to read or to write into. Assigning another keeps the place in the graph.
+
+        A computed one is C-contiguous. Your own array stays itself, and a view stays a view.
+        """
+        cell, guard = self._data, self._node._guard
+        if guard is not None:
+            cell[0] = guard.on_read(self._node, cell[0])
+        return cell[0]
 
     @array.setter
     def array(self, array: Array) -> None:
@@ -83,6 +90,9 @@ class Variable:
         array = np.asarray(array) if isinstance(array, np.generic) else _checked(array)
         self._data[0] = array
         self._node.describe(array)
+        if self._node._guard is not None:
+            seam.release(self._node)
+            self._whole = None
 
     data = array
     raw_array = array
@@ -116,23 +126,20 @@ class Variable:
     def __len__(self) -> int:
         return len(self._initialized_array())
 
-    def __iter__(self) -> Iterator[Variable]:
-        return (self[i] for i in range(len(self)))
-
     def item(self) -> Any:
         """Return the only element as a Python number."""
         return CPU.send_array(self._initialized_array()).item()
 
     def copydata(self, var: Variable) -> None:
         """Copy the values of `var`, from any device. A lazy Parameter takes the other's shape."""
-        if var.array is None and self.array is None:
+        if peek(var) is None and peek(self) is None:
             return
         for lazy, sized in (self, var), (var, self):
-            if lazy.array is None:
+            if peek(lazy) is None:
                 lazy._take_shape_of(sized)
         if self.shape != var.shape:
             raise ValueError(f"Cannot copy an array of shape {var.shape} into {self.shape}.")
-        copyto(self.array, var.array)
+        copyto(self.array, peek(var))
 
     def _take_shape_of(self, other: Variable) -> None:
         self.array = self.xp.full(other.shape, np.nan, other.dtype)
@@ -144,7 +151,7 @@ class Variable:
         """The gradient as an array, or None."""
         grad = self._grad
         if grad is NEVER_CLEARED:
-            if self.array is None:
+            if self._data[0] is None:
                 return None
             grad = self._grad = self._filled(np.nan)
         return grad.array if isinstance(grad, Variable) else grad
@@ -166,11 +173,11 @@ class Variable:
 
     @grad_var.setter
     def grad_var(self, grad: Variable | None) -> None:
-        self._check_grad(None if grad is None else grad.array)
+        self._check_grad(peek(grad))
         self._grad = grad
 
     def _check_grad(self, grad: Array) -> None:
-        array = self.array
+        array = self._data[0]
         if grad is None or array is None:
             return
         if isinstance(grad, np.ndarray) != isinstance(array, np.ndarray):
@@ -202,14 +209,14 @@ class Variable:
         if self.grad is not None:
             self._grad = self.grad  # without its graph
             self._grad.fill(0)
-        elif self.array is not None:
+        elif self._data[0] is not None:
             self._grad = self._filled(0)
 
     def addgrad(self, var: Variable) -> None:
         """Add the gradient of `var`, from any device, to this one's."""
         if var.grad is None:
             return
-        if self.array is None:
+        if self._data[0] is None:
             self._take_shape_of(var)
         addend = self.device.send(var.grad)
         with self.device.create_context():
@@ -298,7 +305,7 @@ class Variable:
 
     def retain_data(self) -> None:
         """Keep the array for as long as the graph lives."""
-        self._node.data = self.array
+        self._node._array = self._data[0]
 
     def unchain(self) -> None:
         """Cut the link to the creator, so that gradients stop here."""
@@ -327,12 +334,13 @@ class Variable:
     def to_device(self, device: Any) -> None:
         """Move the array and the gradient to `device`."""
         device = get_device(device)
-        if self.array is None or device == self.device:
+        if self._data[0] is None or device == self.device:
             return
         if self._grad is not NEVER_CLEARED:
             self._grad = device.send(self.grad)
-        self._data = [device.send(self.array)]
-        self._node.describe(self.array)
+        array = device.send(self.array)
+        self._data = [None]  # copies stay behind
+        self.array = array
 
     def to_cpu(self) -> None:
         self.to_device(CPU)
@@ -353,12 +361,19 @@ class Variable:
 
     def __copy__(self) -> Self:
         twin = type(self).__new__(type(self))
-        twin.__setstate__(self.__getstate__())
+        twin.__setstate__(self._state_without_graph())
+        if self._data[0] is not None:
+            seam.note_view(twin, self._node, self._data[0])
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
+        as_array(self)  # a stored array is the user's own from then on
+        return self._state_without_graph()
+
+    def _state_without_graph(self) -> dict[str, Any]:
         state = {**vars(self), "name": self.name, "requires_grad": self.requires_grad}
         del state["_node"]
+        state.pop("_whole", None)
         state["never_cleared"] = self._grad is NEVER_CLEARED
         state["_grad"] = None if state["never_cleared"] else self.grad
         return state
@@ -395,7 +410,8 @@ class Variable:
         raise TypeError("A Variable has no truth value. Test its .array, or use `is None`.")
 
     if TYPE_CHECKING:  # kusari.functions.operators binds these
-
+        # Iteration goes by __getitem__, since code that walks nested states must see a leaf here.
+        def __iter__(self) -> Iterator[Variable]: ...
         def __getitem__(self, slices: Any) -> Variable: ...
         def __neg__(self) -> Variable: ...
         def __pos__(self) -> Variable: ...
@@ -431,6 +447,13 @@ Operand: TypeAlias = Variable | Array
 def as_variable(obj: Operand) -> Variable:
     """Return a Variable as it is, and wrap an array in one that needs no gradient."""
     return obj if isinstance(obj, Variable) else Variable(obj, requires_grad=False)
+
+
+def computed(array: Array, requires_grad: bool = True) -> Variable:
+    """Wrap an array that a built-in has computed, so that a user who reads it gets C order."""
+    variable = Variable(array, requires_grad=requires_grad)
+    variable._node._guard = seam.UNREAD
+    return variable
 
 
 def as_array(obj: Operand) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from kusari.autograd.seam import Guard, shown
 from kusari.utils.array import Array
 
 if TYPE_CHECKING:
@@ -18,32 +19,43 @@ class VariableNode:
     Attributes:
         creator_node: The `FunctionNode` that made it, or None for a leaf.
         rank: The length of the longest path to it from a leaf.
-        data: Its array, if a function retained that for the backward pass.
     """
 
     # Slots are read and written faster than attributes that have a default on the class.
     __slots__ = (
-        "__dict__", "__weakref__", "_variable", "creator_node", "data", "dtype", "rank",
-        "requires_grad", "shape",
+        "__dict__", "__weakref__", "_array", "_guard", "_variable", "creator_node", "dtype",
+        "rank", "requires_grad", "shape",
     )  # fmt: skip
     name: str | None = None
     shape: Any
     dtype: Any
+    _updated_at = -1  # by the clock of `retention`
+    _warned_of_update = False
 
     def __init__(self, variable: Variable, name: str | None, **kwargs: Any) -> None:
         self._variable: weakref.ref[Variable] = weakref.ref(variable)
         self.creator_node: FunctionNode | None = None
-        self.data: Array = None
+        self._array: Array = None
+        self._guard: Guard | None = None
         self.rank, self.requires_grad = 0, True
         if name is not None:
             self.name = name
-        self.describe(variable.array)
+        self.describe(variable._data[0])
 
     def describe(self, array: Array) -> None:
         """Note the shape and dtype of the Variable's new array."""
         self.shape, self.dtype = (None, None) if array is None else (array.shape, array.dtype)
-        if self.data is not None:
-            self.data = array
+        if self._array is not None:
+            self._array = array
+
+    @property
+    def data(self) -> Array:
+        """The array, if a function retained it for the backward pass."""
+        return None if self._array is None else shown(self, self._array)
+
+    @data.setter
+    def data(self, array: Array) -> None:
+        self._array = array
 
     @property
     def creator(self) -> Any:
@@ -89,14 +101,14 @@ class VariableNode:
     def get_variable(self) -> Variable:
         """Return the Variable, or a new one in its place if it has died."""
         variable = self._variable()
-        return self.holding(self.data) if variable is None else variable
+        return self.holding(self._array) if variable is None else variable
 
     def holding(self, array: Array) -> Variable:
         """Return a Variable at this place in the graph whose value is `array`."""
         from kusari.autograd.variable import Variable
 
         variable = self._variable()
-        if variable is None or variable.array is not array:
+        if variable is None or variable._data[0] is not array:
             variable = Variable.__new__(Variable)
             variable._data, variable._node = [array], self
         return variable
@@ -106,4 +118,4 @@ class VariableNode:
         variable = self._variable()
         if variable is None:
             raise RuntimeError("Cannot retain the array: its Variable has already been freed.")
-        self.data = variable.array
+        self._array = variable._data[0]

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
-from kusari.autograd import FunctionNode, Operand, Variable, peek
+from kusari.autograd import FunctionNode, Operand, Variable, computed, peek
 from kusari.autograd.engine import backward_from
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
@@ -41,12 +41,12 @@ def _cupy_stream_from(cupy: Any, seed: int) -> Iterator[None]:
         cupy.random.set_random_state(current)
 
 
-@contextmanager
-def _settings(values: dict[str, Any]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for name, value in values.items():
-            stack.enter_context(using_config(name, value))
-        yield
+def _under(settings: list[tuple[str, Any]], call: Callable[[], Any]) -> Any:
+    """Nest plain ``with`` blocks, which an interrupt cannot leave open as it can an ExitStack."""
+    if not settings:
+        return call()
+    with using_config(*settings[0]):
+        return _under(settings[1:], call)
 
 
 def _fingerprint(outputs: Sequence[Variable]) -> list[float]:
@@ -85,17 +85,18 @@ class Forget(FunctionNode):
         self._state = np.random.get_state()
         self._settings = {**vars(global_config), **vars(config)}
         with no_backprop_mode():
-            outputs = self._run(list(map(Variable, inputs)))
+            outputs = self._run(list(map(computed, inputs)))
         self._fingerprint = _fingerprint(outputs)
         return tuple(peek(y) for y in outputs)
 
     def backward(self, indexes: tuple[int, ...], grad_outputs: tuple[Any, ...]) -> Grads:
         if config.enable_backprop:
             raise RuntimeError("forget has no double backward. Call the function directly.")
-        xs = [Variable(x, requires_grad=i in indexes) for i, x in enumerate(self._kept_inputs)]
+        xs = [computed(x, i in indexes) for i, x in enumerate(self._kept_inputs)]
         settings = {**self._settings, "enable_backprop": True, "in_recomputing": True}
-        with _settings(settings), _numpy_stream_at(self._state):
-            outputs = self._run(xs)
+        changed = [(k, v) for k, v in settings.items() if getattr(config, k, self) is not v]
+        with _numpy_stream_at(self._state):
+            outputs = _under(changed, lambda: self._run(xs))
         if not np.allclose(_fingerprint(outputs), self._fingerprint, 1e-6, 0, equal_nan=True):
             warnings.warn(
                 "The function given to forget gave another result when it was run again, so its "

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from kusari.autograd import FunctionHook
+from kusari.autograd.function_hook import peeks
 from kusari.backend.arrays import arrays_in
 from kusari.backend.clock import finished_at
 from kusari.configuration import no_backprop_mode, using_config
@@ -49,6 +50,7 @@ class _ProductCounter(FunctionHook):
         self.name = f"summary-{id(self):x}"
         self.count = 0
 
+    @peeks
     def forward_preprocess(self, function: Any, in_data: Any) -> None:
         kinds = (cls.__name__ for cls in type(function).__mro__ if cls.__module__[:7] == "kusari.")
         if (rule := next(filter(None, map(_MULTIPLY_ADDS.get, kinds)), None)) is None:

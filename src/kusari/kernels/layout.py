@@ -7,6 +7,8 @@ import itertools
 import math
 import operator
 
+import numpy as np
+
 from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated_as_is
 from kusari.utils.array import Array, Shape
@@ -88,3 +90,57 @@ class AsMatrix:
 
 
 as_matrix = functools.lru_cache(maxsize=1024)(AsMatrix)
+
+
+def _address(x: Array) -> int:
+    return int(x.ctypes.data if isinstance(x, np.ndarray) else x.data.ptr)
+
+
+def is_view(y: Array, x: Array) -> bool:
+    """Tell whether `y` is `x`, or a view of the same allocation."""
+    if y is x:
+        return True
+    if (owner := y.base) is None:
+        return False
+    if isinstance(y, np.ndarray):
+        return owner is x or (owner is x.base and isinstance(owner, np.ndarray))
+    return _address(owner) == _address(x if x.base is None else x.base)
+
+
+def same_view(view: Array, old: Array, new: Array) -> Array | None:
+    """Return the view of `new` that `view` is of `old`, or None if no strides can express it.
+
+    `new` is a C-contiguous array of the shape of `old`.
+    """
+    if view is old:
+        return new
+    axes: list[list[int]] = []  # length, old stride and new stride; one for axes that run on
+    for length, was, now in zip(old.shape, old.strides, new.strides, strict=True):
+        if axes and length > 1 and axes[-1][1] == length * was:
+            axes[-1] = [axes[-1][0] * length, was, now]
+        elif length > 1:
+            axes.append([length, was, now])
+    axes.sort(key=lambda axis: -axis[1])
+    if not (axes and view.size) or axes[-1][1] <= 0 or view.dtype != old.dtype:
+        return None
+    lengths, old_strides, new_strides = np.array(axes).T
+
+    start = _address(view) - _address(old)
+    moves = [stride * (length > 1) for length, stride in zip(view.shape, view.strides, strict=True)]
+    rest, digits = start + np.array([0, *moves]), []  # the first element and its neighbours
+    for stride in old_strides:
+        digit, rest = np.divmod(rest, stride)
+        digits.append(digit)
+    first, *neighbours = np.array(digits).T
+    steps = np.array(neighbours, int).reshape(view.ndim, len(axes)) - first
+    spans = steps * (np.array(view.shape, int) - 1)[:, None]
+    lowest, highest = first + spans.clip(max=0).sum(0), first + spans.clip(min=0).sum(0)
+    if rest.any() or (lowest < 0).any() or (highest >= lengths).any():
+        return None
+
+    tail = new.reshape(-1)[int(first @ new_strides) // new.itemsize :]
+    strides = tuple((steps @ new_strides).tolist())
+    result = get_array_module(new).lib.stride_tricks.as_strided(tail, view.shape, strides)
+    if isinstance(view, np.ndarray):
+        result.flags.writeable = view.flags.writeable
+    return result
