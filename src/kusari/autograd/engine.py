@@ -119,9 +119,11 @@ class _Pass:
                 gys.append(gy)
 
             needs = []
-            for i, node in enumerate(inputs):
+            i = 0
+            for node in inputs:
                 if node.requires_grad if relevant is None else node in relevant:
                     needs.append(i)
+                i += 1  # noqa: SIM113 - quicker than enumerate for so few
             if not needs:
                 continue
             if function._kept_at < clock[0]:
@@ -159,8 +161,8 @@ class _Pass:
                 if fresh:
                     owned.add(node)
                 creator = node.creator_node
-                if creator is not None and id(creator) not in queued:
-                    queued.add(id(creator))
+                if creator is not None and (key := id(creator)) not in queued:
+                    queued.add(key)
                     heappush(queue, (-creator.rank, len(queued), creator))
 
         for node in grads:

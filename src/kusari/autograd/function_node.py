@@ -120,7 +120,7 @@ class FunctionNode:
             results, guard = seam.lend(arrays, self.forward), None
         else:
             results, guard = self.forward(arrays), UNREAD
-        if not isinstance(results, tuple):
+        if type(results) is not tuple and not isinstance(results, tuple):
             raise TypeError(
                 f"{self.label}.forward must return a tuple, but gave {type(results).__name__}. "
                 "For one output, write `return y,`."
@@ -129,22 +129,21 @@ class FunctionNode:
         record, has_views = config.enable_backprop, False
         outputs, references = [], []
         for y in results:
-            if type(y) is not ndarray:
-                y, has_views = diagnostics.as_output(self, y), has_views or not plain
-            elif type(y.base) is ndarray or y is x:
-                has_views = True
             variable, node = _new(Variable), _new(VariableNode)
+            if type(y) is ndarray:
+                node.shape = y.shape
+                node.dtype = y.dtype
+                if type(y.base) is ndarray or y is x:
+                    has_views = True
+            else:
+                y, has_views = diagnostics.as_output(self, y), has_views or not plain
+                node.shape, node.dtype = (None, None) if y is None else (y.shape, y.dtype)
             variable._data = [y]
             variable._node = node
             node._variable = ref(variable)
             node.requires_grad = requires_grad
             node._array = None
             node._guard = guard
-            if y is not None:
-                node.shape = y.shape
-                node.dtype = y.dtype
-            else:
-                node.shape = node.dtype = None
             if record:
                 node.creator_node = self
                 node.rank = rank + 1
@@ -166,8 +165,8 @@ class FunctionNode:
                 kept = self._kept_inputs = []
                 self._kept_at = clock[0]
                 for i in indexes:
-                    nodes[i]._array = arrays[i]
-                    kept.append(arrays[i])
+                    x = nodes[i]._array = arrays[i]
+                    kept.append(x)
             if indexes := self._output_indexes_to_retain:
                 kept = self._kept_outputs = []
                 for i in indexes:

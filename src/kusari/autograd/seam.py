@@ -89,6 +89,27 @@ def release(node: VariableNode) -> None:
         node._guard = None
 
 
+def _is_held(node: VariableNode | None) -> bool:
+    """Tell whether a write into the array of `node` could be seen."""
+    return node is not None and (node._array is not None or node._variable() is not None)
+
+
+class _ViewOfOrdered(Guard):
+    """Guards a view of a C-ordered result, which stays a view while a source of it is held.
+
+    Without one it is a result in its own right, as when a composed function ends in a transpose.
+    """
+
+    def __init__(self, sources: list[weakref.ref[VariableNode]]) -> None:
+        self.sources = sources
+
+    def on_read(self, node: VariableNode, array: Array) -> Array:
+        if any(_is_held(source()) for source in self.sources):
+            node._guard = None
+            return array
+        return super().on_read(node, array)
+
+
 class _Views(Guard):
     """Guards an unread result and the views of it, which move together so that writes reach all.
 
@@ -113,7 +134,7 @@ class _Views(Guard):
             (member, view)
             for member, reference in list(self.members.items())
             if member._guard is self and (view := reference()) is not None
-            if member is node or member._array is not None or member._variable() is not None
+            if member is node or _is_held(member)
         ]
         if whole is None or len(held) == 1:  # no other holder can see a write
             return super().on_read(node, array)
@@ -131,12 +152,14 @@ class _Views(Guard):
 
 def note_view(view: Variable, source: VariableNode, array: Array) -> None:
     """Note that `view` shares the memory of `array`, which is the value of `source`."""
-    guard = source._guard
+    guard, sources = source._guard, []
+    if type(guard) is _ViewOfOrdered:
+        guard, sources = UNREAD, [each for each in guard.sources if _is_held(each())]
     if guard is UNREAD:
-        if array.flags.c_contiguous:
-            guard = source._guard = None
-        else:
-            guard = _Views(source, array)
+        if sources or array.flags.c_contiguous:
+            view._node._guard = _ViewOfOrdered([*sources, weakref.ref(source)])
+            return
+        guard = _Views(source, array)
     if type(guard) is _Views:
         guard.add(view._node, view._data[0])
     else:

@@ -363,6 +363,8 @@ class Variable:
         twin = type(self).__new__(type(self))
         twin.__setstate__(self._state_without_graph())
         if self._data[0] is not None:
+            if self._data[0].flags.c_contiguous and self._node._guard is seam.UNREAD:
+                self._node._guard = None  # the twin may give both of them the user's own array
             seam.note_view(twin, self._node, self._data[0])
         return twin
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Variable, peek
+from kusari.autograd import Op, Variable, computed, peek
 from kusari.autograd.hook_table import recorded_whole
 from kusari.autograd.op import graph_form
 from kusari.backend import is_array
@@ -60,7 +60,7 @@ def _divisor(x: Variable, other: Any) -> Any:
 
 @recorded_whole
 def _floor(x: Variable) -> Variable:
-    return Variable(force_array(x.xp.floor(peek(x))))
+    return computed(force_array(x.xp.floor(peek(x))))
 
 
 @graph_form(_floor)

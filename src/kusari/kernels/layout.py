@@ -141,6 +141,6 @@ def same_view(view: Array, old: Array, new: Array) -> Array | None:
     tail = new.reshape(-1)[int(first @ new_strides) // new.itemsize :]
     strides = tuple((steps @ new_strides).tolist())
     result = get_array_module(new).lib.stride_tricks.as_strided(tail, view.shape, strides)
-    if isinstance(view, np.ndarray):
-        result.flags.writeable = view.flags.writeable
+    if isinstance(view, np.ndarray) and not view.flags.writeable:
+        result.flags.writeable = False
     return result

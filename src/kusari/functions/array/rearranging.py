@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, peek
+from kusari.autograd import Op, Operand, Variable, as_array, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import Device, get_array_module, get_device, get_device_from_array
 from kusari.configuration import config
@@ -195,6 +195,7 @@ def as_strided(
     >>> as_strided(np.arange(4.0), (3, 2), (1, 1)).array.tolist()
     [[0.0, 1.0], [1.0, 2.0], [2.0, 3.0]]
     """
+    as_array(x)  # the strides refer to the memory that a user sees
     return AsStrided(shape, strides, storage_offset).apply((x,))[0]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Operand, Variable, as_variable, peek
+from kusari.autograd import Operand, Variable, computed, peek
 from kusari.autograd.hook_table import recorded_whole
 from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
@@ -31,7 +31,7 @@ class Fmod(BinaryUfunc):
 
 @recorded_whole
 def _constant(name: str, x: Operand) -> Variable:
-    return as_variable(force_array(getattr(get_array_module(x), name)(peek(x)), x.dtype))
+    return computed(force_array(getattr(get_array_module(x), name)(peek(x)), x.dtype), False)
 
 
 @graph_form(_constant)

@@ -180,7 +180,7 @@ def _max_pooling(name: str, ndim: int | None) -> Any:
         axes = spatial_axes(name, x, ndim)
         node = MaxPoolingND(axes, ksize, stride, pad, cover_all, return_indices)
         (y,) = node.apply((x,))
-        return (y, node.indexes.astype(np.int64)) if return_indices else y
+        return (y, node.indexes.astype(np.int64, order="C")) if return_indices else y
 
     return named(function, name)
 
