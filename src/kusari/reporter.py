@@ -95,7 +95,8 @@ class _Scope(ContextDecorator):
         reporter.__enter__()
 
     def _leave(self) -> None:
-        reporter, reporter.observation, depth = self.outer[-1]
+        reporter, observation, depth = self.outer[-1]
+        reporter.observation = observation
         if len(_active.reporters) > depth:
             type(reporter).__exit__(reporter, None, None, None)
         del self.outer[-1]

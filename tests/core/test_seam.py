@@ -256,6 +256,16 @@ def network():
     )  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    "method", ["gradient", "smoothgrad", "integrated_gradients", "occlusion", "grad_cam"]
+)
+def test_saliency_is_c_ordered(method):
+    model = kusari.Sequential(*network()[:-1])
+    options = {"layer": "0"} if method == "grad_cam" else {}
+    images = VALUES.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
+    assert getattr(kusari.saliency, method)(model, images, **options).flags.c_contiguous
+
+
 def test_hooks_get_c_order():
     with Checking() as hook:
         network()(VALUES).backward()
@@ -300,7 +310,7 @@ def test_operations_convert_nothing_and_leak_nothing(row, conversions):
         latest = [y for y in latest if y is not None and y.dtype.kind == "f"]
         latest = kusari.grad(latest, inputs, enable_double_backprop=step + 1 < row.order)
         found = found + latest
-    assert not conversions or row.name.startswith("as_strided")
+    assert not conversions or row.name.startswith(("as_strided", "sparse_matmul"))  # they read
     for y in found:
         if y is not None and not y.array.flags.c_contiguous:
             assert any(np.shares_memory(y.array, x.array) for x in inputs)

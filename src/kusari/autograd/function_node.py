@@ -167,9 +167,9 @@ class FunctionNode:
                 for i in indexes:
                     x = nodes[i]._array = arrays[i]
                     kept.append(x)
-            if indexes := self._output_indexes_to_retain:
+            if positions := self._output_indexes_to_retain:
                 kept = self._kept_outputs = []
-                for i in indexes:
+                for i in positions:
                     y = outputs[i]._node._array = outputs[i]._data[0]
                     kept.append(y)
         return tuple(outputs)

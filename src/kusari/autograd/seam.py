@@ -152,9 +152,10 @@ class _Views(Guard):
 
 def note_view(view: Variable, source: VariableNode, array: Array) -> None:
     """Note that `view` shares the memory of `array`, which is the value of `source`."""
-    guard, sources = source._guard, []
+    guard: Any = source._guard
+    sources = []
     if type(guard) is _ViewOfOrdered:
-        guard, sources = UNREAD, [each for each in guard.sources if _is_held(each())]
+        sources, guard = [each for each in guard.sources if _is_held(each())], UNREAD
     if guard is UNREAD:
         if sources or array.flags.c_contiguous:
             view._node._guard = _ViewOfOrdered([*sources, weakref.ref(source)])

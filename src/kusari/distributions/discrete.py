@@ -115,7 +115,7 @@ class _Choice(Family):
             ),
         )
         points = xp.moveaxis(xp.random.random_sample((*self.batch_shape, n)), -1, 0)
-        return (points[..., None] >= bounds / totals).sum(-1)
+        return xp.ascontiguousarray((points[..., None] >= bounds / totals).sum(-1))
 
 
 class Categorical(_Choice):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, as_variable, peek
+from kusari.autograd import Op, Operand, Variable, computed, peek
 from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
 from kusari.autograd.op import graph_form
@@ -207,7 +207,7 @@ def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Vari
     else:
         order = _best_first(rows, k, largest)
     positions = order.astype(np.int32).swapaxes(axis, -1)
-    return take_along(x, positions, axis), as_variable(positions)
+    return take_along(x, positions, axis), computed(positions, False)
 
 
 @graph_form(topk)
