@@ -1,7 +1,5 @@
 """Users get C order on a GPU too, without waiting for it."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -9,20 +7,12 @@ import kusari
 import kusari.functions as F
 from kusari.autograd import computed, peek
 from tests.core.test_seam import VALUES, VIEWS, Checking, network
-from tests.device.standin.arrays import wrap
 from tests.device.standin.rules import no_waiting
 
 
 @pytest.fixture
-def h(cupy, monkeypatch):
+def h(cupy):
     """A result that lies channels-last."""
-    if not hasattr(cupy, "lib"):
-
-        def as_strided(x, shape, strides):
-            return wrap(np.lib.stride_tricks.as_strided(x._host, shape, strides), x._on)
-
-        lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
-        monkeypatch.setattr(cupy, "lib", lib, raising=False)
     return computed(cupy.asarray(VALUES.transpose(0, 2, 3, 1).copy()).transpose(0, 3, 1, 2))
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import kusari
 import kusari.functions as F
+from kusari.autograd import peek
 
 
 def gradient(function, x):
@@ -15,7 +16,7 @@ def gradient(function, x):
 @pytest.mark.parametrize("side", [2, 48])
 def test_concat_keeps_images_channels_last(side, rng):
     xs = [rng.rand(2, side, side, n).astype(np.float32).transpose(0, 3, 1, 2) for n in (5, 3)]
-    y = F.concat(xs).array
+    y = peek(F.concat(xs))
     assert y.transpose(0, 2, 3, 1).flags.c_contiguous
     np.testing.assert_array_equal(y, np.concatenate(xs, 1))
 
@@ -128,6 +129,6 @@ def _shuffle_channels(x):
 )
 def test_rearranged_images_stay_channels_last(rng, rearrange, batch):
     x = rng.rand(2 * batch, 16, 18, 12).astype(np.float32).transpose(0, 3, 1, 2)
-    y = rearrange(x).array
+    y = peek(rearrange(x))
     np.testing.assert_array_equal(y, rearrange(x.copy(order="C")).array)
     assert y.transpose(0, 2, 3, 1).flags.c_contiguous

@@ -3,6 +3,7 @@ import pytest
 
 import kusari
 import kusari.functions as F
+from kusari.autograd import peek
 from kusari.utils import conv, conv_nd
 
 
@@ -10,7 +11,7 @@ from kusari.utils import conv, conv_nd
 def test_resizing_keeps_channels_last(mode, rng):
     x = kusari.Variable(rng.rand(2, 4, 5, 3).astype(np.float32).transpose(0, 3, 1, 2))
     y = F.resize_images(x, (9, 7), mode=mode)
-    assert y.array.transpose(0, 2, 3, 1).flags.c_contiguous
+    assert peek(y).transpose(0, 2, 3, 1).flags.c_contiguous
     plain = F.resize_images(x.array.copy(order="C"), (9, 7), mode=mode)
     np.testing.assert_allclose(y.array, plain.array, rtol=1e-6)
 

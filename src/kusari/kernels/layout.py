@@ -9,7 +9,7 @@ import operator
 
 import numpy as np
 
-from kusari.backend import get_array_module
+from kusari.backend import get_array_module, get_device_from_array
 from kusari.kernels.dispatch import accelerated_as_is
 from kusari.utils.array import Array, Shape
 
@@ -140,7 +140,8 @@ def same_view(view: Array, old: Array, new: Array) -> Array | None:
 
     tail = new.reshape(-1)[int(first @ new_strides) // new.itemsize :]
     strides = tuple((steps @ new_strides).tolist())
-    result = get_array_module(new).lib.stride_tricks.as_strided(tail, view.shape, strides)
+    with get_device_from_array(new).create_context():
+        result = get_array_module(new).lib.stride_tricks.as_strided(tail, view.shape, strides)
     if isinstance(view, np.ndarray) and not view.flags.writeable:
         result.flags.writeable = False
     return result

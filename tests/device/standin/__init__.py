@@ -103,6 +103,10 @@ class coo_matrix:
         return wrap(self._host @ unwrap(other))
 
 
+def _as_strided(x, shape=None, strides=None):
+    return wrap(np.lib.stride_tricks.as_strided(unwrap(x, anywhere=True), shape, strides), x._on)
+
+
 def _module(title, **names):
     module = ModuleType(title)
     vars(module).update(names)
@@ -127,6 +131,7 @@ def _modules():
         asnumpy=lambda a: a.get() if isinstance(a, ndarray) else np.asarray(a),
         fft=_mirror("cupy.fft", np.fft),
         linalg=_mirror("cupy.linalg", np.linalg),
+        lib=SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=_as_strided)),
         random=_random(),
         cuda=_module(
             "cupy.cuda",
