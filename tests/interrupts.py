@@ -13,7 +13,8 @@ def interrupted_everywhere(function, *file_names):
         def trace(frame, event, _, lines=lines, target=target):
             if not frame.f_code.co_filename.endswith(file_names):
                 return None
-            if event == "line" and next(lines) == target:
+            is_closing = isinstance(sys.exc_info()[1], GeneratorExit)  # left by an earlier round
+            if event == "line" and not is_closing and next(lines) == target:
                 raise KeyboardInterrupt
             return trace
 

@@ -210,3 +210,20 @@ def test_momentum_stops_with_requires_grad_but_a_gradient_set_by_hand_counts():
     model.W.grad = np.ones((1, 1), np.float32)
     optimizer.update()
     assert model.W.item() == -1.5
+
+
+def test_an_optimizer_that_binds_and_steps_in_its_own_way():
+    class Own(optimizers.GradientMethod):
+        def setup(self, link):
+            link.a.W.update_rule = optimizers.SGDRule(lr=1)
+            return optimizers.Optimizer.setup(self, link)
+
+    model = net()
+    optimizer = Own().setup(model)
+    pull(optimizer)
+    assert weights(model) == [0, 1]
+    model.a.W.array[...], model.a.W.requires_grad = 1, False
+    model.a.W.grad.fill(0)
+    optimizer.call_hook(optimizer_hooks.WeightDecay(1))
+    model.a.W.update()
+    assert weights(model) == [1, 1]

@@ -25,12 +25,6 @@ class RuleBook:
     """One optimizer's side of that arrangement."""
 
     def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        """Let go of all parameters. Their rules stay in force."""
-        if hasattr(self, "mark"):
-            self.mark.book = None
         self.__setstate__((Mark(), []))
 
     def __getstate__(self) -> tuple[Mark, list[Any]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -18,7 +17,7 @@ from kusari.optimizers.binding import RuleBook
 from kusari.optimizers.hooks import HookTable
 from kusari.optimizers.hyperparameter import Hyperparameter
 from kusari.optimizers.precision import first_not_finite, with_true_gradients
-from kusari.optimizers.update_rule import UpdateRule, lacks_gradient
+from kusari.optimizers.update_rule import UpdateRule, is_fixed, lacks_gradient
 from kusari.serializers.base import Deserializer
 
 
@@ -60,7 +59,7 @@ class Optimizer:
     _has_overflowed = False
     _gradients_are_finite = True
     _initial_settings: dict[str, Any] | None = None  # see kusari.optimizers.resuming
-    _fixed: frozenset[int] = frozenset()  # ids of the parameters that the step leaves out
+    _fixed: set[int] | None = None  # during a step, the ids of the parameters that it leaves out
 
     def setup(self, link: Link) -> Self:
         """Start afresh on the parameters of `link`, and return self."""
@@ -115,7 +114,9 @@ class Optimizer:
 
     def call_hook(self, hook: Any) -> None:
         if getattr(hook, "call_for_each_param", False):
-            spared = self._fixed if getattr(hook, "_spares_fixed", False) else ()
+            spared = self._fixed if getattr(hook, "_spares_fixed", False) else set()
+            if spared is None:
+                spared = {id(param) for param in self.target.params() if is_fixed(param)}
             with in_one_launch(_is_one_kernel(hook)):
                 for param in self.target.params():
                     if not spared or id(param) not in spared:
@@ -200,6 +201,7 @@ class GradientMethod(Optimizer):
     """An optimizer that gives each parameter an `UpdateRule`, made by `create_update_rule`."""
 
     hyperparam: Any
+    _book: RuleBook | None = None  # None if the rules were bound by other means than `setup`
     _use_fp32_update = False
     _use_cleargrads = True
     _model_was_checked = False
@@ -215,14 +217,10 @@ class GradientMethod(Optimizer):
     def setup(self, link: Link) -> Self:
         super().setup(link)
         self._model_was_checked = self._warned_never_cleared = False
-        self._book.forget()
+        self._book = RuleBook()
         for param in {id(param): param for param in link.params()}.values():
             self._book.start(param, self._new_rule())
         return self
-
-    @functools.cached_property
-    def _book(self) -> RuleBook:
-        return RuleBook()
 
     def _new_rule(self) -> UpdateRule:
         rule = self.create_update_rule()
@@ -231,15 +229,13 @@ class GradientMethod(Optimizer):
         return rule
 
     def _rule_of(self, param: Parameter) -> Any:
-        return self._book.rule_of(param)
+        return param.update_rule if self._book is None else self._book.rule_of(param)
 
     def serialize(self, serializer: Any) -> None:
-        self._check_set_up()
-        for path, param in (
-            self.target.namedparams() if isinstance(serializer, Deserializer) else ()
-        ):
-            if not self._book.knows(param) and "t" in serializer[path]:  # added after setup
-                self._book.admit(param, self._new_rule)
+        if self._book is not None and isinstance(serializer, Deserializer):
+            for path, param in self.target.namedparams():
+                if not self._book.knows(param) and "t" in serializer[path]:  # added after setup
+                    self._book.admit(param, self._new_rule)
         super().serialize(serializer)
 
     def use_cleargrads(self, use: bool = True) -> None:
@@ -294,12 +290,15 @@ class GradientMethod(Optimizer):
         self.update_loss_scale()
 
     def _step(self, params: list[Parameter], fixed: list[Parameter]) -> None:
-        self._fixed = frozenset(map(id, fixed))
-        if is_safe := self.is_safe_to_update():
-            self.call_hooks("pre")
+        self._fixed = left_out = set(map(id, fixed))  # looking again would wait for a GPU
+        try:
+            if is_safe := self.is_safe_to_update():
+                self.call_hooks("pre")
+        finally:
+            self._fixed = None
         self.t += 1
         if fixed:
-            params = [param for param in params if id(param) not in self._fixed]
+            params = [param for param in params if id(param) not in left_out]
             for param in fixed if self._hook_table else ():
                 param._zero_grad()  # what users' hooks added would pass for a gradient next time
         if is_safe:
@@ -310,9 +309,8 @@ class GradientMethod(Optimizer):
     def _survey(self, params: list[Parameter]) -> list[Parameter]:
         """Put this optimizer's rules in force and warn of mistakes. Return what must not move."""
         book, fixed, never_cleared = self._book, [], []
-        mark = book.mark
         for param in params:
-            if getattr(param, "_rule_mark", None) is not mark:
+            if book is not None and getattr(param, "_rule_mark", None) is not book.mark:
                 if book.knows(param):
                     book.resume(param)
                 elif not lacks_gradient(param):  # an unused one, such as a teacher, must not decay

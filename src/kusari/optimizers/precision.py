@@ -77,7 +77,7 @@ def _step_widened(params: list[Any], step: Callable[..., None], args: tuple[Any,
         table[id(param)] = {"_data": [wide_arrays[id(array)]], "_grad": grad}
     try:
         for param in params:
-            param._loss_scale, param.__class__ = None, _widenable(type(param))
+            param._loss_scale, param.__class__ = None, _widenable(param.__class__)
         with stand_ins.StandingIn(table):
             step(*args)
     finally:
@@ -110,7 +110,7 @@ def _widenable(plain: Any) -> type:
     That spares all other parameters the cost of looking for them.
     """
     if hasattr(plain, "_plain_class"):  # an interrupt has left it so
-        return plain  # type: ignore[no-any-return]
+        return plain
 
     def set_array(self: Any, array: Array) -> None:
         if id(self) in stand_ins.current.get():  # the graph must not hear of a change of dtype
@@ -118,7 +118,7 @@ def _widenable(plain: Any) -> type:
         else:
             plain.array.fset(self, array)
 
-    class Widenable(plain):  # type: ignore[misc]
+    class Widenable(plain):
         _plain_class = plain
         _data = stand_ins.Replaceable("_data")
         _grad = stand_ins.Replaceable("_grad", None)

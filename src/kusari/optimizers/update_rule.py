@@ -24,6 +24,11 @@ def lacks_gradient(param: Parameter) -> bool:
     return param.grad_was_never_cleared or param.grad is None or not param.grad.any()
 
 
+def is_fixed(param: Parameter) -> bool:
+    """Tell whether `param` needs no gradient and has none, so that nothing should move it."""
+    return not param.requires_grad and lacks_gradient(param)
+
+
 class UpdateRule:
     """Updates one parameter. Subclasses write `update_core` (or its CPU and GPU halves).
 
