@@ -27,7 +27,8 @@ def _compares(code: CodeType) -> bool:
 def _within_reach(frame: FrameType) -> list[Any]:
     """Return the frame's constants and variables, and what it can name in those, as ``a.b.c``."""
     names = frame.f_code.co_names
-    found = [*frame.f_code.co_consts, *frame.f_locals.values(), *map(frame.f_globals.get, names)]
+    found: list[Any] = [*frame.f_code.co_consts, *frame.f_locals.values()]
+    found += map(frame.f_globals.get, names)
     keys = [*names, *(key for key in frame.f_code.co_consts if isinstance(key, str))]
     level = found
     for _ in range(2):

@@ -80,11 +80,13 @@ class Attention(Fused):
 
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1, 2)
-        self._results = kernels.attention(*inputs, self.offsets, self.causal, self.scale)
+        q, k, v = inputs
+        self._results = kernels.attention(q, k, v, self.offsets, self.causal, self.scale)
         return self._results[:1]
 
     def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Arrays:
-        saved = *inputs, self.offsets, *self._results
+        q, k, v = inputs
+        saved = q, k, v, self.offsets, *self._results
         return kernels.attention_grad(*saved, gys[0], self.causal, self.scale)
 
     def composed(self, q: Variable, k: Variable, v: Variable) -> Sequence[Variable]:
