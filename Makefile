@@ -7,13 +7,17 @@ BUILD_TOOLS := scikit-build-core nanobind numpy cmake ninja
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
 	-Cbuild-dir=build/$(2)
 
-.PHONY: demo test lint sanitize bench conformance conformance-nnp conformance-libraries clean
+.PHONY: demo test test-cupy lint sanitize bench conformance conformance-nnp conformance-libraries clean
 
 demo: .venv/demo.stamp
 	$(BIN)/kusari demo
 
 test: .venv/test.stamp
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n auto
+
+test-cupy: .venv/test.stamp build/cupy/ready
+	PYTHONPATH=build/cupy LD_LIBRARY_PATH=build/cupy/nvidia/cuda_nvrtc/lib \
+		$(BIN)/pytest -q -n auto tests/idle_gpu/test_*.py
 
 lint: .venv/test.stamp .venv/lint.stamp
 	$(BIN)/ruff check .
@@ -57,6 +61,11 @@ clean:
 	@echo "Building Kusari; the first time takes a minute or two."
 	$(call INSTALL,.venv,editable) -e '.[$*]'
 	$(BIN)/python -m compileall -q src
+	touch $@
+
+# Outside .venv, where `make test` would take it for a broken installation.
+build/cupy/ready: .venv/ready tests/idle_gpu/requirements.txt
+	$(BIN)/pip install -q --no-deps --no-compile --upgrade --target $(@D) -r $(word 2,$^)
 	touch $@
 
 .venv-torch/ready:

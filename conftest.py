@@ -5,6 +5,8 @@ import kusari
 
 # Importing these files would turn `import chainer` on in the test process.
 collect_ignore = ["src/kusari/compat/site"]
+# These replace CUDA for the whole process, so they run only when they are named.
+collect_ignore += ["tests/idle_gpu"]
 
 
 @pytest.fixture

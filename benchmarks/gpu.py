@@ -14,7 +14,7 @@ from benchmarks.harness import Side, compare
 BUDGET_SECONDS = 1.0
 
 # Kusari's paths, and whether both sides may round the operands of products to TF32.
-SETTINGS = [("cudnn,fused", False), ("cudnn,fused", True), ("", False)]
+SETTINGS = [("cudnn,fused", False), ("cudnn,fused", True), ("none", False)]
 
 
 def describe_machine(torch_python):
@@ -40,7 +40,7 @@ def time_workloads(torch_python, rounds):
     for paths, has_tf32 in SETTINGS:
         environment = {"KUSARI_GPU_PATHS": paths, "CUPY_TF32": str(int(has_tf32))}
         for name, case in GPU_WORKLOADS.items():
-            labels = name, paths or "default", "TF32" if has_tf32 else "float32"
+            labels = name, paths, "TF32" if has_tf32 else "float32"
             try:
                 with (
                     Side(sys.executable, "kusari_gpu", **environment) as ours,

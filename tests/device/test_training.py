@@ -59,18 +59,17 @@ def test_optimizer(name, gpu, either_path):
     assert_same(ours, hosts, 1e-3)
 
 
-@pytest.mark.parametrize(
-    "hook",
-    [
-        hooks.WeightDecay(0.1),
-        hooks.Lasso(0.1),
-        hooks.GradientClipping(0.1),
-        hooks.GradientHardClipping(-0.01, 0.01),
-        hooks.GradientLARS(),
-        hooks.GradientNoise(1e-12),
-    ],
-    ids=lambda hook: hook.name,
-)
+HOOKS = [
+    hooks.WeightDecay(0.1),
+    hooks.Lasso(0.1),
+    hooks.GradientClipping(0.1),
+    hooks.GradientHardClipping(-0.01, 0.01),
+    hooks.GradientLARS(),
+    hooks.GradientNoise(1e-12),
+]
+
+
+@pytest.mark.parametrize("hook", HOOKS, ids=lambda hook: hook.name)
 def test_hook(hook, gpu, either_path):
     pair = [optimizers.SGD().setup(network().to_device(device)) for device in (gpu, CPU)]
     for optimizer in pair:
