@@ -183,6 +183,7 @@ KUSARI_MODULE(KUSARI_BUILD, module) {
   module.def("instruction_sets", instruction_sets);
   module.def("threads", kusari::thread_count);
   module.def("set_threads", kusari::set_thread_count);
+  module.def("rehearse_threads", kusari::rehearse_threads);
   for (const auto& kernel : kernels()) {
     module.def(kernel.first, [kernel](nb::args args) {
       return run_kernel(kernel.first, kernel.second, args.ptr());

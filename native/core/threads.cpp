@@ -6,17 +6,23 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <cstdlib>
 #include <exception>
+#include <functional>
 #include <mutex>
+#include <queue>
 #include <thread>
+#include <vector>
 
 namespace kusari {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr int kMostThreads = 4096;
 // Longer than Python takes between two kernels, so that workers stay awake through a step.
-constexpr auto kSpinTime = std::chrono::microseconds(500);
+constexpr auto kSpinTime = std::chrono::microseconds(1000);
 
 std::atomic<int> wanted_threads{1};
 
@@ -26,42 +32,91 @@ void relax() {
 #endif
 }
 
-// Spins until `done`, but for kSpinTime at most.
+// Spins until `done` or the deadline. Every few microseconds it offers the core to other threads.
 template <class F>
-bool spin_until(F done) {
-  for (int i = 0; i < 64; ++i, relax()) {
-    if (done()) return true;
-  }
-  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  while (std::chrono::steady_clock::now() < deadline) {
-    for (int i = 0; i < 64; ++i, relax()) {
+bool spin_until(Clock::time_point deadline, F done) {
+  for (;; std::this_thread::yield()) {
+    for (int i = 0; i < 128; ++i, relax()) {
       if (done()) return true;
     }
+    if (Clock::now() > deadline) return false;
   }
-  return false;
 }
 
+// Where one thread sleeps. Waking a thread that is awake costs one read.
+class alignas(64) Bed {
+ public:
+  // Whoever makes `needed` true must then call `wake`. This may also return for no reason.
+  template <class F>
+  void sleep_unless(F needed) {
+    std::unique_lock<std::mutex> lock(mutex_);
+    asleep_ = true;
+    if (!needed()) alarm_.wait(lock, [&] { return !asleep_; });
+    asleep_ = false;
+  }
+
+  void wake() {
+    if (!asleep_) return;
+    {
+      const std::lock_guard<std::mutex> lock(mutex_);
+      asleep_ = false;
+    }
+    alarm_.notify_one();
+  }
+
+ private:
+  std::atomic<bool> asleep_{false};
+  std::mutex mutex_;
+  std::condition_variable alarm_;
+};
+
+// The unclaimed tasks of one thread. The owner takes them from the front, and others from the back.
+class alignas(64) Share {
+ public:
+  void fill(Range tasks) {
+    ends_.store(uint64_t(tasks.end) << 32 | uint64_t(tasks.begin), std::memory_order_release);
+  }
+
+  // Returns -1 if there is none.
+  Index claim(bool is_owner) {
+    uint64_t ends = ends_.load(std::memory_order_relaxed);
+    for (;;) {
+      const uint32_t first = uint32_t(ends), end = uint32_t(ends >> 32);
+      if (first == end) return -1;
+      if (ends_.compare_exchange_weak(ends, is_owner ? ends + 1 : ends - (uint64_t(1) << 32),
+                                      std::memory_order_acquire, std::memory_order_relaxed)) {
+        return is_owner ? first : end - 1;
+      }
+    }
+  }
+
+ private:
+  std::atomic<uint64_t> ends_;
+};
+
+// A job ends when its tasks have, so a worker that gets no processor delays nothing. A worker reads
+// the job only once it has claimed a task, so one that comes late simply helps with the next job.
 class Pool {
  public:
   bool try_run(Index count, Callback<void(Index)> task) {
-    if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    const int threads = int(std::min<Index>(wanted_threads, count));
-    grow(threads - 1);
+    if (busy_.load(std::memory_order_relaxed) || busy_.exchange(true, std::memory_order_acquire)) {
+      return false;
+    }
+    const int team = grow(int(std::min<Index>(thread_count(), count)));
     task_ = &task;
-    count_ = count;
-    team_ = threads;
-    for (int i = 0; i < threads; ++i) {
-      next_[i].task.store(share(count, threads, i).begin, std::memory_order_relaxed);
+    unfinished_.store(count, std::memory_order_relaxed);
+    for (int i = 0; i < team; ++i) shares_[i].fill(share(count, team, i));
+    call_ = (call_.load(std::memory_order_relaxed) | kTeamBits) + 1 + team;
+    wake_followers(0, team);
+
+    Index finished = 0;
+    for (int i = 0; i < team && finished < unfinished_.load(std::memory_order_relaxed); ++i) {
+      finished += drain(i, 0);
     }
-    ++epoch_;
-    if (sleepers_ > 0) {
-      const std::lock_guard<std::mutex> lock(mutex_);
-      wake_.notify_all();
+    const auto ended = [&] { return unfinished_ == 0; };
+    if ((unfinished_ -= finished) && !spin_until(Clock::now() + kSpinTime, ended)) {
+      while (!ended()) caller_.sleep_unless(ended);
     }
-    work(0);
-    ++epoch_;
-    // Only workers that have joined are awaited: one that gets no processor delays nothing.
-    while (!spin_until([&] { return joined_ == 0; })) std::this_thread::yield();
     const std::exception_ptr failure = std::exchange(failure_, nullptr);
     busy_.store(false, std::memory_order_release);
     if (failure) std::rethrow_exception(failure);
@@ -69,17 +124,21 @@ class Pool {
   }
 
  private:
-  void grow(int workers) {
-    if (workers_ >= workers) return;
+  static constexpr uint64_t kTeamBits = 0xffff;
+
+  // Returns how many of these threads there are, with the caller.
+  int grow(int threads) {
+    if (threads_ >= threads) return threads;
     sigset_t all, previous;  // signals belong to Python's threads
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
     try {
-      while (workers_ < workers && start_worker(workers_ + 1)) ++workers_;
+      while (threads_ < threads && start_worker(threads_)) ++threads_;
     } catch (const std::exception&) {
-      // The threads that did start take over the other shares.
+      // The threads that did start share the work.
     }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+    return threads_;
   }
 
   // Returns once the worker has all that it needs to report a lack of memory, or has given up.
@@ -91,64 +150,68 @@ class Pool {
       if (!room) return state.store(kFailed);
       std::free(room);
       prepare_to_throw();
+      Bed bed;
+      beds_[self] = &bed;
       state = kReady;
-      serve(self);
+      serve(self, bed);
     }).detach();
     while (state == kStarting) std::this_thread::yield();
     return state == kReady;
   }
 
-  // Each thread starts on its own share, whose data its cache may still hold, then helps the rest.
-  void work(int self) {
-    for (int i = 0; i < team_; ++i) {
-      const int owner = (self + i) % team_;
-      const Index end = share(count_, team_, owner).end;
-      for (Index task; (task = next_[owner].task.fetch_add(1, std::memory_order_relaxed)) < end;) {
-        try {
-          (*task_)(task);
-        } catch (...) {
-          const std::lock_guard<std::mutex> lock(mutex_);
-          failure_ = std::current_exception();
-        }
+  // The team wakes as a tree, so that no thread makes more than a few system calls.
+  void wake_followers(int self, int team) {
+    for (int i = 3 * self + 1; i <= 3 * self + 3 && i < team; ++i) beds_[i]->wake();
+  }
+
+  // Runs what is left of a share, and returns how many tasks that was.
+  Index drain(int owner, int self) {
+    Index finished = 0;
+    for (Index task; (task = shares_[owner].claim(owner == self)) >= 0; ++finished) {
+      try {
+        (*task_)(task);
+      } catch (...) {
+        const std::lock_guard<std::mutex> lock(failure_mutex_);
+        failure_ = std::current_exception();
       }
+    }
+    return finished;
+  }
+
+  // A worker starts on its own share, whose data its cache may still hold. Then it helps the
+  // threads at distances 1, 2, 4 and so on. Only the caller looks at every share.
+  void work(int self, int team) {
+    wake_followers(self, team);
+    Index finished = drain(self, self);
+    for (int distance = 1; distance < team; distance *= 2) {
+      finished += drain((self + team - distance) % team, self);
+    }
+    if (finished && (unfinished_ -= finished) == 0) caller_.wake();
+  }
+
+  void serve(int self, Bed& bed) {
+    uint64_t served = 0, call = 0;
+    const auto is_called = [&] { return (call = call_) != served && int(call & kTeamBits) > self; };
+    for (;;) {
+      if (!spin_until(Clock::now() + kSpinTime, is_called)) {
+        bed.sleep_unless(is_called);
+        continue;
+      }
+      served = call;
+      work(self, int(call & kTeamBits));
     }
   }
 
-  void serve(int self) {
-    for (uint64_t served = 0;;) {
-      uint64_t epoch;
-      const auto has_job = [&] { return (epoch = epoch_) % 2 == 1 && epoch != served; };
-      if (self >= wanted_threads || !spin_until(has_job)) {
-        std::unique_lock<std::mutex> lock(mutex_);
-        ++sleepers_;
-        const uint64_t asleep = epoch_;
-        if (!has_job()) wake_.wait(lock, [&] { return epoch_ != asleep; });
-        --sleepers_;
-        if (!has_job()) continue;
-      }
-      served = epoch;
-      ++joined_;
-      if (epoch_ == epoch && self < team_) work(self);
-      --joined_;
-    }
-  }
-
-  struct alignas(64) Cursor {
-    std::atomic<Index> task;
-  };
-
-  alignas(64) std::atomic<uint64_t> epoch_{0};  // odd while a job is open
+  alignas(64) std::atomic<uint64_t> call_{0};  // a job's serial number, over the size of its team
   const Callback<void(Index)>* task_ = nullptr;
-  Index count_ = 0;
-  int team_ = 0;
-  alignas(64) std::atomic<int> joined_{0};
+  alignas(64) std::atomic<Index> unfinished_{0};
   alignas(64) std::atomic<bool> busy_{false};
-  std::atomic<int> sleepers_{0};
-  int workers_ = 0;
+  int threads_ = 1;
   std::exception_ptr failure_;
-  std::mutex mutex_;
-  std::condition_variable wake_;
-  Cursor next_[kMostThreads];
+  std::mutex failure_mutex_;
+  Bed caller_;
+  Bed* beds_[kMostThreads];
+  Share shares_[kMostThreads];
 };
 
 // Never destroyed, since workers may outlive static destructors. A forked child has none of the
@@ -157,6 +220,46 @@ Pool* pool = [] {
   pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
   return new Pool;
 }();
+
+// Runs jobs on the calling thread, and adds up the time that a core for each thread would save.
+class Rehearsal {
+ public:
+  std::atomic<bool> is_on{false};
+  std::atomic<double> saved_seconds{0};
+
+  bool try_run(Index count, Callback<void(Index)> task) {
+    if (busy_.exchange(true)) return false;
+    struct Release {
+      std::atomic<bool>& busy;
+      ~Release() { busy = false; }
+    } release{busy_};
+    // Each task goes to the thread that is free first.
+    const Index team = std::min<Index>(thread_count(), count);
+    std::priority_queue ends(std::greater<>(), std::vector<double>(team, 0.0));
+    double longest = 0;
+    const auto first = Clock::now();
+    for (Index i = 0; i < count; ++i) {
+      const auto start = Clock::now();
+      task(i);
+      const double end = ends.top() + seconds_since(start);
+      ends.pop();
+      ends.push(end);
+      longest = std::max(longest, end);
+    }
+    const double handover = kSecondsPerJob + kSecondsPerThread * team;
+    saved_seconds = saved_seconds + seconds_since(first) - longest - handover;
+    return true;
+  }
+
+ private:
+  static constexpr double kSecondsPerJob = 1e-6, kSecondsPerThread = 1e-7;
+
+  static double seconds_since(Clock::time_point start) {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+  std::atomic<bool> busy_{false};
+} rehearsal;
 
 }  // namespace
 
@@ -167,8 +270,16 @@ void set_thread_count(int count) { wanted_threads = std::clamp(count, 1, kMostTh
 void prepare_to_throw() { [[maybe_unused]] const volatile int count = std::uncaught_exceptions(); }
 
 void run_tasks(Index count, Callback<void(Index)> task) {
-  if (count > 1 && thread_count() > 1 && pool->try_run(count, task)) return;
+  if (count > 1 && count <= INT32_MAX && thread_count() > 1 &&
+      (rehearsal.is_on ? rehearsal.try_run(count, task) : pool->try_run(count, task))) {
+    return;
+  }
   for (Index i = 0; i < count; ++i) task(i);
+}
+
+double rehearse_threads(bool is_on) {
+  rehearsal.is_on = is_on;
+  return rehearsal.saved_seconds;
 }
 
 }  // namespace kusari

@@ -16,6 +16,10 @@ void prepare_to_throw();
 // thread ran it: a nested or concurrent call runs all its tasks on the calling thread.
 void run_tasks(Index count, Callback<void(Index)> task);
 
+// While this is on, tasks are cut as usual, but run one by one and timed. Returns the seconds that
+// a core for each thread would have saved so far. It serves to estimate scaling on few cores.
+double rehearse_threads(bool is_on);
+
 // How many threads a job of about `cycles` processor cycles is worth waking.
 inline int threads_for(double cycles) {
   constexpr double kCyclesPerThread = 10000;
@@ -28,7 +32,8 @@ void parallel_for(Index n, double cycles, Index unit, const F& f) {
   const int threads = threads_for(n * cycles);
   if (threads == 1) return f(Range{0, n});
   // Long jobs get spare pieces, which even out a thread that starts late or is interrupted.
-  const Index parts = std::min(ceil_div(n, unit), Index(threads) * (n * cycles > 4e5 ? 4 : 1));
+  const Index parts =
+      std::min(ceil_div(n, unit), Index(threads) * (n * cycles > 1e5 * threads ? 4 : 1));
   run_tasks(parts, [&](Index part) { f(share(n, parts, part, unit)); });
 }
 

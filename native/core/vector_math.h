@@ -63,13 +63,25 @@ KUSARI_INLINE Vec exp(Vec x) {
   return split.scaled(split.excess + 1.0f);
 }
 
+// A quicker exp for x up to 0. Results below 1e-37 are zero, since subnormal factors are slow.
+KUSARI_INLINE Vec exp_of_negative(Vec x) {
+  constexpr float kRounder = 12582912.0f + 127;  // leaves the biased exponent in the lowest bits
+  const Vec rounded = x * 1.44269504f + kRounder, power = rounded - kRounder;
+  const Vec r = (x - power * 0.693359375f) + power * 2.12194440e-4f;
+  Vec series = r * 0.00829030827f + 0.0418979662f;  // a minimax fit, good to 1e-7
+  series = series * r + 0.166676365f;
+  series = series * r + 0.499991493f;
+  series = series * r + 0.999999707f;
+  return x < -85.0f ? Vec{} : (series * r + 1.0f) * Vec((IntVec(rounded) & 255) << 23);
+}
+
 KUSARI_INLINE Vec expm1_of_negative(Vec x) {
   const SplitExp split(at_least(x, -30.0f));
   const Vec scale = split.scaled(splat(1));
   return scale * split.excess + (scale - 1.0f);
 }
 
-// log(1 + x) for x from 0 to 1, as 2 atanh(x / (2 + x)).
+// log(1 + x) for x from -0.5 to 1, as 2 atanh(x / (2 + x)).
 KUSARI_INLINE Vec log1p_of_fraction(Vec x) {
   const Vec s = x / (x + 2.0f), square = s * s;
   Vec series = splat(2.0f / 15);
@@ -78,11 +90,15 @@ KUSARI_INLINE Vec log1p_of_fraction(Vec x) {
   return series * s;
 }
 
-// log(x) for finite x from 1 on.
-KUSARI_INLINE Vec log_of_large(Vec x) {
-  const Vec power = __builtin_convertvector((IntVec(x) >> 23) - 127, Vec);
-  const Vec mantissa = Vec((IntVec(x) & 0x007fffff) | 0x3f800000);
-  return x == x ? power * 0.693147181f + log1p_of_fraction(mantissa - 1.0f) : x;
+KUSARI_INLINE Vec log(Vec x) {
+  const IntVec subnormal = x < 1.17549435e-38f;
+  const IntVec bits = IntVec(abs(subnormal ? x * 8388608.0f : x));
+  const IntVec exponent = (bits - 0x3f3504f3) >> 23;  // leaves a mantissa from 0.71 to 1.41
+  const Vec mantissa = Vec(bits - exponent * (1 << 23));
+  const Vec power = __builtin_convertvector(exponent - (subnormal & 23), Vec);
+  const Vec y =
+      (log1p_of_fraction(mantissa - 1.0f) - power * 2.12194440e-4f) + power * 0.693359375f;
+  return x > 0 ? (x < INFINITY ? y : x) : x == 0 ? splat(-INFINITY) : splat(NAN);
 }
 
 KUSARI_INLINE Vec sigmoid(Vec x) {

@@ -131,7 +131,7 @@ Tensor cross_entropy(const Tensor& input, const Integers& given) {
   if (n <= kFewClasses) {
     each_square(x, [&](Index first, Part part) {
       const ShortRows rows(x.data, labels.data(), first, part, n);
-      Vec loss = log_of_large(rows.sum);
+      Vec loss = log(rows.sum);
       for (int j = 0; j < n; ++j) loss = rows.labels == j ? loss - rows.columns[j] : loss;
       store(losses.data + first, rows.labels < 0 ? Vec{} : loss, part);
     });
