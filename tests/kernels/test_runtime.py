@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import textwrap
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -207,3 +208,12 @@ def test_without_the_native_module_it_warns_once_and_works():
         KUSARI_ISA="",
     )
     assert result.stdout == "9.0\n" and result.stderr.count("native kernels did not load") == 1
+
+
+def test_many_threads_on_few_cores_finish_every_task(build):
+    x = np.arange(1 << 20, dtype=np.float32)
+    for round_, threads in enumerate([33, 2, 64, 5] * 10):
+        build.set_threads(threads)
+        part = x[: len(x) >> round_ % 5]
+        assert (build.shift(part, float(round_)) == part + round_).all()
+        time.sleep(0.003 * (round_ % 3 == 0))  # long enough for the workers to fall asleep
