@@ -34,7 +34,7 @@ def _sigmoid_row(shape, normalize, reduce):
         lambda F, x, t: F.sigmoid_cross_entropy(x, t, normalize, reduce),
         reference,
         [floats(*shape), ints(2, *shape, low=-1)],
-        wrong=[[floats(2), floats(2)], [floats(2, 1), ints(2, 2)]],
+        wrong=[[ints(2, 2), ints(2, 2)], [floats(2, 1), ints(2, 2)]],
         unlike_chainer="" if shape else "It fails on 0-d input",
     )
 

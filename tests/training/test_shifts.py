@@ -22,6 +22,8 @@ CASES = [
     (lambda: [E.InverseShift("lr", 1, -1, 2, 7)], [2, 4, 6, *[7] * 5]),
     (lambda: [E.MultistepShift("lr", 0.5, [2, 5], 4)], [4, 4, 2, 2, 2, 1, 1, 1]),
     (lambda: [E.MultistepShift("lr", 2, [0, 2, 2, 5], None)], [1, 2, 4, 8, 8, 16, 16, 16]),
+    (lambda: [E.CosineShift("lr", 5, warmup=2)], [0, 0.5, 1, 0.75, 0.25, 0, 0, 0]),
+    (lambda: [E.CosineShift("lr", 3, init=5, target=1)], [5, 4, 2, *[1] * 5]),
     (lambda: [E.StepShift("lr", 0.5, 3)], [1, 1, 1, 0.5, 0.5, 0.5, 0.25, 0.25]),
     (
         lambda: [E.StepShift("lr", 0.5, 3), E.WarmupShift("lr", 0.2, 2, 1)],

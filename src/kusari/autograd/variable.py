@@ -130,6 +130,14 @@ class Variable:
         """Return the only element as a Python number."""
         return CPU.send_array(self._initialized_array()).item()
 
+    def __float__(self) -> float:
+        if self.size != 1:
+            raise TypeError(
+                f"Only a Variable of one element is a number, but this one has shape {self.shape}. "
+                "Reduce it first, or use its .array."
+            )
+        return float(self.item())
+
     def copydata(self, var: Variable) -> None:
         """Copy the values of `var`, from any device. A lazy Parameter takes the other's shape."""
         if peek(var) is None and peek(self) is None:
@@ -403,8 +411,16 @@ class Variable:
     def __str__(self) -> str:
         return printing.text(self, " ")
 
+    def __format__(self, spec: str) -> str:
+        if not spec:
+            return str(self)
+        return format(self.item() if self.size == 1 else float(self), spec)
+
     def _refuse_comparison(self, other: object) -> NoReturn:
-        raise TypeError("Variables cannot be compared. Compare their .array, or use `is`.")
+        raise TypeError(
+            'Variables cannot be compared. For a mask, use F.compare(x, "<", y). '
+            "Otherwise compare their .array, or use `is`."
+        )
 
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse_comparison
 
@@ -432,6 +448,7 @@ class Variable:
         def __rpow__(self, other: Any) -> Variable: ...
         def __matmul__(self, other: Any) -> Variable: ...
         def __rmatmul__(self, other: Any) -> Variable: ...
+        def detach(self) -> Variable: ...
         def reshape(self, *shape: Any) -> Variable: ...
         def transpose(self, *axes: Any) -> Variable: ...
         def sum(self, axis: Any = None, keepdims: bool = False) -> Variable: ...

@@ -8,6 +8,7 @@ from kusari.functions.activation.squashing import *
 from kusari.functions.activation.variants import *
 from kusari.functions.array.axes import *
 from kusari.functions.array.broadcasting import *
+from kusari.functions.array.comparison import *
 from kusari.functions.array.indexing import *
 from kusari.functions.array.joining import *
 from kusari.functions.array.padding import *

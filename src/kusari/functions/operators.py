@@ -12,7 +12,7 @@ from kusari.autograd.hook_table import recorded_whole
 from kusari.autograd.op import graph_form
 from kusari.backend import is_array
 from kusari.functions.array.indexing import get_item
-from kusari.functions.array.shapes import reshape, transpose
+from kusari.functions.array.shapes import detach, reshape, transpose
 from kusari.functions.math import arithmetic as ops
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import average, sum
@@ -133,6 +133,7 @@ for _name, _method in {
     "__rpow__": _binary(ops.PowVarVar, ops.PowConstVar, reflected=True),
     "__matmul__": _matmul,
     "__rmatmul__": lambda self, other: matmul(_operand(self, other), self),
+    "detach": detach,
     "reshape": _reshape,
     "transpose": _transpose,
     "T": property(transpose),

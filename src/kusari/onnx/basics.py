@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kusari.graph import Dim
+from kusari.graph.lengths import spliced
 from kusari.onnx.writer import CONVERTERS, Converter, Writer, converts
 
 _FAR = 2**63 - 1
@@ -132,6 +133,15 @@ def _gather(w: Writer, x: str, indexes: str, axis: int) -> Any:
     return w(
         "Gather", x, indexes if dtype == np.int32 else w.cast(indexes, dtype, np.int64), axis=axis
     )
+
+
+@converts("take_along_axis")
+def _take_along_axis(w: Writer, x: str, indexes: str, axis: int) -> Any:
+    operands = [x, w.cast(indexes, w.inputs[1].dtype, np.int64)]
+    for i, value in enumerate(w.inputs):  # GatherElements does not broadcast
+        if (shape := spliced(w.y.shape, axis, value.shape[axis])) != value.shape:
+            operands[i] = w("Expand", operands[i], w.lengths(shape))
+    return w("GatherElements", *operands, axis=axis)
 
 
 @converts("topk")

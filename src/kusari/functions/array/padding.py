@@ -14,6 +14,7 @@ from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import broadcast_to
 from kusari.functions.array.indexing import GetItem
 from kusari.functions.array.joining import concat
+from kusari.functions.array.selection import take_along_axis
 from kusari.functions.array.shapes import cast, transpose
 from kusari.functions.checks import check_floats
 from kusari.functions.composition import Grads, along, at_least_float32
@@ -135,7 +136,7 @@ def _statistic(x: Variable, mode: str) -> Variable:
     """Reduce the last axis to length 1."""
     if mode == "median":
         middle = peek(x).argsort()[..., (x.shape[-1] - 1) // 2 : x.shape[-1] // 2 + 1]
-        x = extrema.take_along(x, middle, -1)
+        x = take_along_axis(x, middle, -1)
     reduce: Any = {"maximum": extrema.max, "minimum": extrema.min}.get(mode, sums.mean)
     return reduce(x, -1, keepdims=True)
 

@@ -102,6 +102,29 @@ class Identity(Op):
         return xs
 
 
+class Detach(Op):
+    graph_op = "detach"
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        return inputs
+
+
+def detach(x: Variable) -> Variable:
+    """Return a Variable on the same array, from which no gradient flows back.
+
+    `unchain` cuts this Variable itself off from its graph, while `detach` leaves it as it is.
+
+    >>> x = Variable(np.array(3.0))
+    >>> (x * x.detach()).backward()
+    >>> x.grad
+    array(3.)
+    """
+    (y,) = Detach().apply((x,))
+    y.unchain()
+    y.requires_grad = False
+    return y
+
+
 def reshape(x: Operand, shape: Sequence[int] | int) -> Variable:
     """Return the elements of `x`, in C order, in another shape. One length may be -1.
 

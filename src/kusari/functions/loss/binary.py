@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Op, Operand, Variable, peek
+from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
-from kusari.backend import get_array_module
+from kusari.backend import get_array_module, get_device_from_array, is_array
+from kusari.functions.activation import rectifiers
 from kusari.functions.activation.squashing import Sigmoid
-from kusari.functions.checks import check_choice, check_floats, check_integers
+from kusari.functions.array.comparison import compare
+from kusari.functions.array.selection import where
+from kusari.functions.checks import check_choice, check_floats, check_integers, refuse_any
 from kusari.functions.linear_map import Masked
-from kusari.functions.loss.common import check_labels, check_same_shape
+from kusari.functions.loss.common import check_alike, check_labels, check_same_shape, counted_mean
 from kusari.functions.widening import widened
 from kusari.kernels.activation import softplus
 from kusari.kernels.reduction import scaled_sum
@@ -62,6 +65,26 @@ class SigmoidCrossEntropy(Op):
         return self._counted(Sigmoid().on(self._counted(x) * sign) * sign) * gy, None
 
 
+def _check_probabilities(t: Array) -> None:
+    with get_device_from_array(t).create_context():
+        wrong = ~(((t >= 0) & (t <= 1)) | (t == SigmoidCrossEntropy.ignore_label))
+    refuse_any(
+        wrong,
+        lambda: ValueError(
+            f"sigmoid_cross_entropy: the target {float(t[wrong][0])} is no probability. "
+            "A target is from 0 to 1, or -1 for a position to ignore."
+        ),
+    )
+
+
+@widened
+def _with_soft_targets(x: Variable, t: Variable, normalize: bool, reduce: str) -> Variable:
+    counted = compare(t, "!=", SigmoidCrossEntropy.ignore_label)
+    x = where(counted, x, 0)
+    losses = where(counted, t * rectifiers.softplus(-x) + (1 - t) * rectifiers.softplus(x), 0)
+    return losses if reduce == "no" else counted_mean(losses, counted, normalize)
+
+
 def sigmoid_cross_entropy(
     x: Operand, t: Operand, normalize: bool = True, reduce: str = "mean"
 ) -> Variable:
@@ -69,11 +92,17 @@ def sigmoid_cross_entropy(
 
     Args:
         x: Logits, of any shape.
-        t: Integers of that shape: 0, 1, or -1 for a position to ignore.
+        t: Of that shape. Integer labels 0 and 1, or probabilities in the dtype of `x`. In both,
+            -1 marks a position to ignore.
         normalize: Divide the sum by the number of labelled positions; otherwise by ``len(x)``.
         reduce: "mean", or "no" for a loss per element.
 
     >>> sigmoid_cross_entropy(np.array([-500.0, np.nan]), np.array([1, -1]))
     variable(500.)
     """
-    return SigmoidCrossEntropy(normalize, reduce).apply((x, t))[0]
+    node = SigmoidCrossEntropy(normalize, reduce)
+    if is_array(peek(t)) and t.dtype.kind == "f":
+        check_alike(x=x, t=t)
+        _check_probabilities(peek(t))
+        return _with_soft_targets(as_variable(x), as_variable(t), normalize, reduce)
+    return node.apply((x, t))[0]

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from kusari.autograd import Operand, Variable
 from kusari.backend.arrays import is_gpu_array
+from kusari.functions.array.shapes import cast
 from kusari.functions.checks import check_floats, refuse_any
+from kusari.functions.math.extrema import clip
 from kusari.functions.math.sums import mean, sum
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
@@ -48,6 +50,13 @@ def reduced(loss: Variable, reduce: str) -> Variable:
     if reduce == "no":
         return loss
     return mean(loss) if reduce == "mean" and loss.size else sum(loss)
+
+
+def counted_mean(losses: Variable, counted: Variable, normalize: bool) -> Variable:
+    """Return the sum over the number of true `counted`, or without `normalize` over the batch."""
+    if normalize or not (losses.ndim and losses.size):
+        return sum(losses) / clip(sum(cast(counted, losses.dtype)), 1, None)
+    return sum(mean(losses, 0))
 
 
 def per_example(loss: Variable, reduce: str) -> Variable:

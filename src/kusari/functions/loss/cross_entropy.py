@@ -11,12 +11,21 @@ from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module, get_device_from_array
 from kusari.functions.activation.probabilities import Softmax, log_softmax
+from kusari.functions.array.axes import expand_dims
+from kusari.functions.array.comparison import compare
+from kusari.functions.array.selection import where
 from kusari.functions.array.shapes import Cast
-from kusari.functions.checks import check_choice, check_floats, check_integers, check_shape
+from kusari.functions.checks import (
+    check_axis,
+    check_choice,
+    check_floats,
+    check_integers,
+    check_shape,
+)
 from kusari.functions.linear_map import Masked
-from kusari.functions.loss.common import check_labels, reduced
+from kusari.functions.loss.common import check_labels, counted_mean, reduced
 from kusari.functions.math.exponential import log
-from kusari.functions.math.sums import Sum
+from kusari.functions.math.sums import Sum, mean
 from kusari.functions.precision import cast_like
 from kusari.functions.widening import widened
 from kusari.kernels import softmax as kernels
@@ -116,6 +125,19 @@ def _soft_cross_entropy(x: Operand, t: Operand, reduce: str, divergence: bool) -
     return reduced(Sum(1).on(Masked(counted).on(surprise) * t), reduce)
 
 
+@widened
+def _smoothed(x: Operand, t: Operand, node: SoftmaxCrossEntropy, share: float) -> Variable:
+    (hard,) = node.apply((x, t))
+    counted = compare(t, "!=", -1 if node.ignore_label is None else node.ignore_label)
+    scores = log_softmax(where(expand_dims(counted, 1), x, 0))
+    if node.class_weight is not None:
+        scores *= scores.device.send(node.class_weight).reshape(-1, *(1,) * (x.ndim - 2))
+    uniform = where(counted, mean(scores, 1), 0)
+    if node.reduce == "mean":
+        uniform = counted_mean(uniform, counted, node.normalize)
+    return hard * (1 - share) - uniform * share
+
+
 def softmax_cross_entropy(
     x: Operand,
     t: Operand,
@@ -126,6 +148,8 @@ def softmax_cross_entropy(
     reduce: str = "mean",
     enable_double_backprop: bool = False,
     soft_target_loss: str = "cross-entropy",
+    *,
+    label_smoothing: float = 0.0,
 ) -> Variable:
     """Return minus the log-probability that ``softmax(x)`` gives the labels.
 
@@ -139,16 +163,22 @@ def softmax_cross_entropy(
         reduce: "mean", or "no" for one loss per label.
         enable_double_backprop: Has no effect: the second derivative is always there.
         soft_target_loss: For probabilities, "cross-entropy" or "kl-divergence".
+        label_smoothing: The share of each target that is spread evenly over all classes.
 
     >>> softmax_cross_entropy(np.array([[0.0, 500.0]]), np.array([0]))
     variable(500.)
     """
     check_choice("soft_target_loss", soft_target_loss, "cross-entropy", "kl-divergence")
+    if not 0 <= label_smoothing <= 1:
+        raise ValueError(f"label_smoothing is a share from 0 to 1, not {label_smoothing}.")
     node = SoftmaxCrossEntropy(normalize, cache_score, class_weight, ignore_label, reduce)
     target = peek(t)
     if getattr(target, "shape", None) == x.shape and target.dtype.kind == "f":
         check_floats(x, t)
         if class_weight is not None:
             raise ValueError("class_weight goes with integer labels, but t holds probabilities.")
+        if label_smoothing:
+            check_axis(x, 1)
+            t = as_variable(t) * (1 - label_smoothing) + label_smoothing / x.shape[1]
         return _soft_cross_entropy(x, t, reduce, soft_target_loss == "kl-divergence")
-    return node.apply((x, t))[0]
+    return _smoothed(x, t, node, label_smoothing) if label_smoothing else node.apply((x, t))[0]

@@ -14,8 +14,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import recorded_whole
 from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
-from kusari.functions.array.indexing import get_item
-from kusari.functions.array.selection import Choice, Masked
+from kusari.functions.array.selection import Choice, Masked, take_along_axis
 from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
@@ -120,13 +119,6 @@ class Clip(Elementwise):
         return g("clip", x, low=low, high=high)
 
 
-def take_along(x: Operand, positions: Array, axis: int) -> Variable:
-    """Like ``numpy.take_along_axis``."""
-    index = list(get_array_module(x).ix_(*map(get_array_module(x).arange, positions.shape)))
-    index[axis] = positions
-    return get_item(x, tuple(index))
-
-
 def max(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
     """Return the largest element over `axis`. Equal ones share the gradient equally."""
     return Max(axis, keepdims).apply((x,))[0]
@@ -207,7 +199,7 @@ def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Vari
     else:
         order = _best_first(rows, k, largest)
     positions = order.astype(np.int32).swapaxes(axis, -1)
-    return take_along(x, positions, axis), computed(positions, False)
+    return take_along_axis(x, positions, axis), computed(positions, False)
 
 
 @graph_form(topk)

@@ -1,4 +1,4 @@
-"""Sums and means."""
+"""Sums, means and variances."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ from typing import Any
 
 from kusari.autograd import Op, Operand, Variable, as_variable
 from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.op import graph_form
 from kusari.functions.array.broadcasting import BroadcastTo
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
@@ -15,8 +17,9 @@ from kusari.functions.math.arithmetic import MulConstant
 from kusari.functions.widening import widened
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array, Shape
+from kusari.utils.type_check import InvalidType
 
-__all__ = ["average", "mean", "sum"]
+__all__ = ["average", "mean", "sum", "var"]
 
 
 class Reduction(Op):
@@ -112,3 +115,44 @@ def average(
 
 
 mean = average
+
+
+@widened
+def _variance(x: Operand, axis: Any, keepdims: bool, ddof: int) -> Variable:
+    centring = Mean(axis, keepdims=True)
+    centred = as_variable(x) - centring.apply((x,))[0]
+    spread = Mean(axis, keepdims).apply((centred * centred,))[0]
+    if not ddof:
+        return spread
+    count = math.prod(x.shape[i] for i in centring.axes(x.shape))
+    if count <= ddof:
+        raise InvalidType(
+            f"var with ddof={ddof} needs more values than that, but axis={axis} of shape "
+            f"{x.shape} has {count}. ddof=0 gives the variance of the values themselves."
+        )
+    return spread * (count / (count - ddof))
+
+
+@recorded_whole
+def var(x: Operand, axis: Any = None, keepdims: bool = False, *, ddof: int = 0) -> Variable:
+    """Return the variance over `axis`: the mean of the squared distances from the mean.
+
+    Args:
+        x: Floats of any shape.
+        axis: An integer, a tuple, or None for all axes.
+        keepdims: Keep the reduced axes, with length 1.
+        ddof: Divide by the number of values less this. The default is NumPy's; PyTorch's is 1.
+
+    Returns:
+        The variances, in the dtype of `x`.
+
+    >>> var(np.array([[1.0, 3.0], [2.0, 8.0]]), axis=1)
+    variable([1., 9.])
+    """
+    return _variance(x, axis, keepdims, ddof)
+
+
+@graph_form(var)
+def _var_in_graph(g: Any, x: Any, axis: Any, keepdims: bool, ddof: int) -> Any:
+    axes = Mean(axis).axes(x.shape)
+    return g("var", x, axes=axes, keepdims=bool(keepdims), ddof=ddof) if axes else g("sub", x, x)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from typing import Any
@@ -12,7 +13,7 @@ import kusari.functions as F
 from kusari.autograd import Variable, peek
 from kusari.functions.composition import along
 from kusari.graph.builder import Builder
-from kusari.graph.lengths import Lengths, derived, same, spliced
+from kusari.graph.lengths import Lengths, derived, joint, same, spliced
 from kusari.graph.schema import define
 from kusari.graph.structure import WHOLE, Value
 
@@ -64,6 +65,35 @@ def _logsumexp(g: Builder, x: Value, axes: Any) -> Value:
     return g.reshape(g("add", g("log", total), peak), _reduced(x, axes, False))
 
 
+def _var(g: Builder, x: Value, axes: Any, keepdims: bool, ddof: int) -> Value:
+    x = g.widened(x)
+    squares = g("square", g("sub", x, g.reduce("mean", x, axes)))
+    if not ddof:
+        return g.reduce("mean", squares, axes, keepdims)
+    count = functools.reduce(
+        functools.partial(g, "mul"), (g.size(x.shape[i], x.dtype) for i in axes)
+    )
+    return g("div", g.reduce("sum", squares, axes, keepdims), g("sub", count, ddof))
+
+
+def _taken(x: Value, indexes: Value, axis: int) -> Lengths:
+    outer = joint(spliced(x.shape, axis, 1), spliced(indexes.shape, axis, 1))
+    return spliced(outer, axis, indexes.shape[axis])
+
+
+def _take_along_axis(g: Builder, x: Value, indexes: Value, axis: int) -> Value:
+    flat: Any = None
+    for i, n in enumerate(x.shape):
+        length = g.size(n, np.int64)
+        if i == axis:
+            place = g.cast(indexes, np.int64)
+            place = g("where", g("less", place, 0), g("add", place, length), place)
+        else:
+            place = g.reshape(g.arange(n), (n, *(1,) * (x.ndim - 1 - i)))
+        flat = place if flat is None else g("add", g("mul", flat, length), place)
+    return g("gather", g.reshape(x, (-1,)), flat, axis=0)
+
+
 define("reshape", "x", "shape", _reshaped, F.reshape)
 define("broadcast", "x", "shape", lambda x, shape: shape, F.broadcast_to)
 define("transpose", "x", "axes", lambda x, axes: tuple(x.shape[i] for i in axes), F.transpose)
@@ -80,6 +110,7 @@ define(
     shape=lambda x, indexes, axis: spliced(x.shape, axis, *indexes.shape),
     compute=lambda x, indexes, axis: x[along(axis, peek(indexes))],
 )
+define("take_along_axis", "x indexes", "axis", _taken, F.take_along_axis, _take_along_axis)
 # A length as a 0-d array, and the numbers below it.
 define("size", "", "length dtype", lambda **_: (), lambda length, dtype: np.array(length, dtype))
 define(
@@ -103,6 +134,14 @@ define(
     shape=lambda x, axes: _reduced(x, axes, False),
     compute=lambda x, axes: F.logsumexp(x, axes),
     parts=_logsumexp,
+)
+define(
+    "var",
+    "x",
+    "axes keepdims ddof",
+    shape=lambda x, axes, keepdims, ddof: _reduced(x, axes, keepdims),
+    compute=lambda x, axes, keepdims, ddof: F.var(x, axes, keepdims, ddof=ddof),
+    parts=_var,
 )
 define(
     "topk",

@@ -15,7 +15,6 @@ from kusari.graph.builder import Builder
 from kusari.graph.lengths import broadcast, same
 from kusari.graph.schema import define
 from kusari.graph.structure import Value
-from kusari.utils import force_array
 
 
 def _log1p(g: Builder, x: Value) -> Value:
@@ -98,12 +97,17 @@ def _broadcasting(name: str, compute: Any, inputs: str = "a b", **options: Any) 
     define(name, inputs, "", broadcast, compute, operands="promoted", elementwise=True, **options)
 
 
+def _comparison(name: str, relation: str, parts: Any = None) -> None:
+    _broadcasting(name, lambda a, b: F.compare(a, relation, b), parts=parts, dtypes=("bool",))
+
+
 for _name in (
     *("identity", "absolute", "exp", "log", "sqrt", "erf", "floor", "ceil", "sign"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arctanh"),
     *("relu", "sigmoid", "tanh", "softplus", "hard_sigmoid"),
 ):
     _unary(_name)
+_unary("detach", parts=lambda g, x: x, compute=Variable.detach)
 _unary("elu", "alpha")
 _unary("leaky_relu", "slope")
 _unary("cast", "dtype", compute=lambda x, dtype: F.cast(x, dtype))
@@ -128,8 +132,10 @@ _broadcasting("maximum", F.maximum)
 _broadcasting("minimum", F.minimum)
 _broadcasting("fmod", F.fmod)
 _broadcasting("arctan2", F.arctan2, parts=_arctan2)
-_broadcasting("equal", lambda a, b: force_array(peek(a) == peek(b)), dtypes=("bool",))
-_broadcasting("less", lambda a, b: force_array(peek(a) < peek(b)), dtypes=("bool",))
+_comparison("equal", "==")
+_comparison("less", "<")
+_comparison("not_equal", "!=", lambda g, a, b: g("equal", g("equal", a, b), False))
+_comparison("less_equal", "<=", lambda g, a, b: g("not_equal", g("less", a, b), g("equal", a, b)))
 _broadcasting("where", _where, "condition a b")
 
 # The slopes have the shape of x's axes from 1 on.

@@ -14,6 +14,7 @@ from kusari.training.extensions.observers import (
 from kusari.training.extensions.plots import PlotReport, VariableStatisticsPlot
 from kusari.training.extensions.progress import ProgressBar
 from kusari.training.extensions.shifts import (
+    CosineShift,
     ExponentialShift,
     InverseShift,
     LinearShift,
@@ -26,6 +27,7 @@ from kusari.training.extensions.snapshots import snapshot, snapshot_object
 from kusari.training.extensions.tensorboard import TensorBoardReport
 
 __all__ = [
+    "CosineShift",
     "DumpGraph",
     "Evaluator",
     "ExponentialShift",

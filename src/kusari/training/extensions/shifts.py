@@ -251,6 +251,57 @@ class PolynomialShift(_Shift):
         return self._init * _power(max(1 - self._t / self._max_count, 0), self._rate)
 
 
+class CosineShift(_Shift):
+    """Rises in a line from 0 to `init`, then falls along half a cosine to `target`, and stays.
+
+    Args:
+        attr: The optimizer's attribute, such as "alpha" for Adam or "lr" for SGD.
+        max_count: The number of calls after which `target` is reached, with those of the warm-up.
+        warmup: The number of calls that the rise takes.
+        init: The peak. By default it is the optimizer's value at the start.
+        target: The last value.
+        optimizer: By default the updater's "main".
+
+    In a Trainer, ``trainer.extend(CosineShift("alpha", 1000, warmup=100))`` steps with each
+    iteration. A loop of your own sets the attribute itself:
+
+    >>> schedule = CosineShift("alpha", 6, warmup=2, init=1.0)
+    >>> [round(schedule.value_at(t), 2) for t in range(8)]
+    [0.0, 0.5, 1.0, 0.85, 0.5, 0.15, 0.0, 0.0]
+    """
+
+    def __init__(
+        self,
+        attr: str,
+        max_count: float,
+        warmup: float = 0,
+        init: Any = None,
+        target: Any = 0.0,
+        optimizer: Any = None,
+    ) -> None:
+        if not 0 <= warmup < max_count:
+            raise ValueError(
+                f"warmup must be at least 0, and less than max_count, which includes it. "
+                f"They are {warmup} and {max_count}."
+            )
+        super().__init__(attr, init, None, optimizer)
+        self._max_count, self._warmup, self._end = max_count, warmup, target
+
+    def value_at(self, t: float) -> Any:
+        """Return the value after `t` calls."""
+        if self._init is None:
+            raise ValueError("Outside a Trainer, CosineShift needs its peak: pass init=.")
+        if t < self._warmup:
+            return self._init * t / self._warmup
+        progress = min((t - self._warmup) / (self._max_count - self._warmup), 1)
+        return self._end + (self._init - self._end) * (1 + math.cos(math.pi * progress)) / 2
+
+    def _value(self) -> Any:
+        return self.value_at(self._t)
+
+    _first_value = _value
+
+
 class MultistepShift(_Shift):
     """Multiplies by `gamma` when `t` reaches each of `step_value`, at most once in a call."""
 
