@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +11,7 @@ from kusari.backend import get_array_module, get_device_from_array, is_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.utils.array import Array
 from kusari.utils.location import running_layer
+from kusari.utils.notices import warn
 from kusari.utils.type_check import InvalidType
 
 if TYPE_CHECKING:
@@ -83,17 +82,13 @@ def as_output(node: FunctionNode, value: Any) -> Array:
 
 
 def warn_of_update(function: FunctionNode, weight: str) -> None:
-    """Say, at the nearest caller outside Kusari, that a gradient rests on changed weights."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kusari."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(
+    """Say that a gradient rests on changed weights."""
+    warn(
         f"The parameter {weight} of {function.label} was updated between the forward and the "
         "backward pass. As in Chainer, the gradient uses its new value, so it is not the gradient "
         "of the result that was computed. Run every backward() before the first update(), compute "
         "the result again after the update, or cut the old graph off with unchain_backward().",
         RuntimeWarning,
-        stacklevel=level,
     )
 
 

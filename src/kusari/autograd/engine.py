@@ -15,6 +15,7 @@ from kusari.autograd import diagnostics, retention
 from kusari.autograd.function_node import FunctionNode, any_reads
 from kusari.autograd.hook_table import thread_hooks
 from kusari.autograd.op import Op
+from kusari.autograd.seam import c_ordered
 from kusari.autograd.variable import NEVER_CLEARED, Variable, as_array, as_variable, computed, peek
 from kusari.autograd.variable_node import VariableNode
 from kusari.backend import get_device_from_array, is_array
@@ -139,7 +140,8 @@ class _Pass:
                 and not function._local_function_hooks
             ):
                 op: Any = function
-                gxs = op.vjp(needs, *gys, *op._kept_inputs, *op._kept_outputs)
+                operands: Any = *gys, *op._kept_inputs, *op._kept_outputs
+                gxs = op.vjp(needs, *(operands if op.any_layout else map(c_ordered, operands)))
                 fresh = op.fresh_grads
             else:
                 gxs, fresh = self.call_backward(function, tuple(needs), gys), False
@@ -197,7 +199,7 @@ class _Pass:
         after = [hook.backward_postprocess for hook in hooks]
         watched = any_reads(*before, *after)
         grad_outputs = tuple(computed(gy) if is_array(gy) else gy for gy in gys)
-        if watched or function._is_users():
+        if watched or not function.any_layout:
             grad_outputs = tuple(
                 gy if gy is None or as_array(gy).flags.c_contiguous else _Copy().on(gy)
                 for gy in grad_outputs

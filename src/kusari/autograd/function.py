@@ -119,6 +119,8 @@ class Function:
 class FunctionAdapter(FunctionNode):
     """Presents a `Function` to the graph as a `FunctionNode`."""
 
+    any_layout = False
+
     def __init__(self, function: Function) -> None:
         self._function = function
 

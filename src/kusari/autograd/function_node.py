@@ -22,6 +22,7 @@ from kusari.configuration import config
 from kusari.kernels import layout
 from kusari.utils import type_check
 from kusari.utils.array import Array
+from kusari.utils.location import is_ours
 
 Arrays = tuple[Array, ...]
 _new = object.__new__
@@ -50,6 +51,8 @@ class FunctionNode:
         inputs: The `VariableNode` of each input.
         outputs: A weak reference to the `VariableNode` of each output.
         rank: The highest rank among the inputs.
+        any_layout: Set it on a class whose code is right for arrays in any memory order, and it
+            gets them without a copy, as the built-ins do. A subclass must set it again.
         stack: In debug mode, where the node was applied.
     """
 
@@ -58,6 +61,7 @@ class FunctionNode:
     outputs: Any = None
     rank = 0
     stack: Any = None
+    any_layout = False
     _input_indexes_to_retain: Sequence[int] = ()
     _output_indexes_to_retain: Sequence[int] | None = None
     _kept_inputs: Sequence[Array] = ()
@@ -66,12 +70,10 @@ class FunctionNode:
     _local_function_hooks: dict[str, FunctionHook] | None = None
     _accepts_none = True
     _loss_scale: float | None = None  # of the pass that calls `backward`, for one nested in it
-    _may_be_users = True  # spares built-in nodes a call of `_is_users`
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        wraps_another = cls._as_creator is not FunctionNode._as_creator
-        cls._may_be_users = wraps_another or not cls.__module__.startswith("kusari.")
+        cls.any_layout = vars(cls).get("any_layout", is_ours(cls.__module__))
 
     @property
     def label(self) -> str:
@@ -115,7 +117,7 @@ class FunctionNode:
                 raise
         if not plain or thread_hooks.functions or self._local_function_hooks or config.debug:
             arrays, results, guard = self._forward_observed(nodes, arrays)
-        elif self._may_be_users and self._is_users():
+        elif not self.any_layout:
             arrays = tuple(map(seam.shown, nodes, arrays))
             results, guard = seam.lend(arrays, self.forward), None
         else:
@@ -174,9 +176,6 @@ class FunctionNode:
                     kept.append(y)
         return tuple(outputs)
 
-    def _is_users(self) -> bool:
-        return not type(self._as_creator()).__module__.startswith("kusari.")
-
     def _check(self, *arrays: Array) -> None:
         if type(self).check_type_forward is not FunctionNode.check_type_forward:
             type_check.run(self.check_type_forward, arrays)
@@ -192,7 +191,7 @@ class FunctionNode:
             import traceback
 
             self.stack = traceback.extract_stack()[:-2]
-        hooks, users, recorder = self._hooks(), self._is_users(), thread_hooks.recorder
+        hooks, users, recorder = self._hooks(), not self.any_layout, thread_hooks.recorder
         before = [hook.forward_preprocess for hook in hooks]
         after = [hook.forward_postprocess for hook in hooks]
         if users or any_reads(*before, *after):
@@ -250,7 +249,7 @@ class FunctionNode:
         if self._kept_at < clock[0]:
             follow_moves(self)
         kept = self._kept_inputs
-        if self._may_be_users and self._is_users():
+        if not self.any_layout:
             kept = list(map(seam.c_ordered, kept))
         return zip(self._input_indexes_to_retain, kept, strict=False)
 
@@ -267,7 +266,7 @@ class FunctionNode:
         if node is not None:
             return node.holding(array)
         # Nothing used this output, but its derivative may.
-        revived = Variable(array) if self._is_users() else computed(array)
+        revived = computed(array) if self.any_layout else Variable(array)
         revived.creator_node = self
         revived.retain_data()
         self.outputs = (*self.outputs[:index], ref(revived.node), *self.outputs[index + 1 :])

@@ -16,6 +16,7 @@ class _ThreadHooks(threading.local):
     def __init__(self) -> None:
         self.functions: dict[str, Any] = {}
         self.links: dict[str, Any] = {}
+        self.watchers: tuple[Any, ...] = ()  # see `kusari.links.watching`
         self.recorder: Any = None  # of `kusari.graph`, which also puts a hook in `functions`
 
 

@@ -43,12 +43,12 @@ class Op(FunctionNode):
         # `apply` calls `_check`, which leaves the name `check` free in users' FunctionNodes.
         overridden = cls.check_type_forward is not FunctionNode.check_type_forward
         cls._check = FunctionNode._check if overridden else cls.check  # type: ignore[method-assign]
-        if cls.__module__.startswith("kusari."):
-            if "forward" in own:  # so that a user's subclass can call super().forward_cpu
-                cls.forward_cpu = cls.forward_gpu = own["forward"]  # type: ignore[method-assign]
-            return
-        if "forward" not in own and ("forward_cpu" in own or "forward_gpu" in own):
+        has_own_devices = "forward_cpu" in own or "forward_gpu" in own
+        if "forward" not in own and has_own_devices:
             cls.forward = FunctionNode.forward  # type: ignore[method-assign]
+        elif "forward" in own and cls.any_layout and not has_own_devices:
+            # A subclass in Chainer's style may call super().forward_cpu.
+            cls.forward_cpu = cls.forward_gpu = own["forward"]  # type: ignore[method-assign]
 
     def on(self, *xs: Operand) -> Any:
         """Return the first output: recorded for Variables, straight from the kernel for arrays."""

@@ -7,8 +7,6 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from kusari.autograd import Parameter
 from kusari.backend import copyto, get_device_from_array
 from kusari.backend.devices import CPU
@@ -18,6 +16,7 @@ from kusari.distributed.launch import mpi
 from kusari.distributed.watch import the_watch
 from kusari.links.link import Link
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 
 if TYPE_CHECKING:
     from kusari.distributed.communicators import Communicator
@@ -77,7 +76,7 @@ class Averaging:
 
     def _pack(self, bucket: dict[str, Parameter], comm: Communicator) -> Array:
         first = next(iter(bucket.values()))
-        dtype = comm.allreduce_grad_dtype or np.promote_types(first.dtype, np.float32)
+        dtype = comm.allreduce_grad_dtype or working_dtype(first.dtype)
         xp, start = first.xp, 0
         with first.device.create_context():
             size = sum(param.size for param in bucket.values())
@@ -89,7 +88,7 @@ class Averaging:
                 if param.grad is None:
                     mean.fill(0)
                 else:  # dividing first keeps the sum from overflowing
-                    wide = np.promote_types(param.dtype, np.float32)
+                    wide = working_dtype(param.dtype)
                     xp.multiply(param.grad, 1 / comm.size, out=mean, dtype=wide)
         return buffer
 
@@ -123,7 +122,7 @@ def store(model: Link, means: dict[str, Array], loss_scale: float | None) -> Non
 def start_host_sum(channel: Channel, buffers: list[Array], background: bool) -> Callable[[], None]:
     """Start to sum `buffers` in place with MPI, and return the function that completes it."""
     # MPI has no float16.
-    hosted = [CPU.send(b).astype(np.promote_types(b.dtype, "f"), copy=False) for b in buffers]
+    hosted = [CPU.send(b).astype(working_dtype(b.dtype), copy=False) for b in buffers]
     requests = [request for array in hosted for request in channel.start_sum(array)]
     wait, stop, thread = channel.entered(LABEL), threading.Event(), None
 

@@ -26,6 +26,12 @@ def check_floats(x: Array, *others: Array) -> None:
             raise InvalidType(f"The inputs must have one dtype, not {dtype} and {other.dtype}.")
 
 
+def check_weight_dtypes(x: Array, W: Array, b: Array | None) -> None:
+    """Require floats, and a bias of the input's dtype. The weights are converted to that."""
+    check_floats(W)
+    check_floats(x) if b is None else check_floats(x, b)
+
+
 def check_integers(name: str, x: Array) -> None:
     if x.dtype.kind not in "iu":
         raise InvalidType(

@@ -9,8 +9,8 @@ from kusari.autograd import Op
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.checks import check_floats
-from kusari.kernels.dispatch import in_float32
 from kusari.utils.array import Array, Shape
+from kusari.utils.dtypes import widened
 
 Map = Callable[[Array], Array]
 
@@ -31,7 +31,7 @@ class LinearMap(Op):
 
     def forward(self, inputs: Arrays) -> Arrays:
         self.in_shape = inputs[0].shape
-        return (in_float32(self.map)(inputs[0]),)
+        return (widened(self.map)(inputs[0]),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         gx = LinearMapGrad(self.adjoint, self.map, f"{self.label}Grad").on(gy)

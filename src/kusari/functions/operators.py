@@ -12,12 +12,12 @@ from kusari.autograd.hook_table import recorded_whole
 from kusari.autograd.op import graph_form
 from kusari.backend import is_array
 from kusari.functions.array.indexing import get_item
-from kusari.functions.array.shapes import detach, reshape, transpose
+from kusari.functions.array.shapes import cast, detach, reshape, transpose
 from kusari.functions.math import arithmetic as ops
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import average, sum
-from kusari.functions.widening import widened
 from kusari.utils import force_array
+from kusari.utils.dtypes import widened
 
 _NUMBERS = (int, float)
 
@@ -134,6 +134,7 @@ for _name, _method in {
     "__matmul__": _matmul,
     "__rmatmul__": lambda self, other: matmul(_operand(self, other), self),
     "detach": detach,
+    "_cast": cast,  # for `kusari.utils.dtypes`
     "reshape": _reshape,
     "transpose": _transpose,
     "T": property(transpose),

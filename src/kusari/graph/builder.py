@@ -13,6 +13,7 @@ from kusari.graph.rejoining import rejoined
 from kusari.graph.schema import OPERATIONS, Operation
 from kusari.graph.structure import WHOLE, Graph, Node, Value, one_or_tuple
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 
 
 class Builder:
@@ -118,7 +119,7 @@ class Builder:
         return x if x.dtype == dtype else self("cast", x, dtype=np.dtype(dtype).name)
 
     def widened(self, x: Value) -> Any:
-        return self.cast(x, np.promote_types(x.dtype, np.float32))
+        return self.cast(x, working_dtype(x.dtype))
 
     def reshape(self, x: Value, shape: Sequence[Any]) -> Any:
         lengths = OPERATIONS["reshape"].shape(x, shape=tuple(shape))

@@ -16,10 +16,11 @@ from kusari.graph.lengths import BATCH, is_symbolic, resolved
 from kusari.graph.merging import merge
 from kusari.graph.recording import Recorder
 from kusari.graph.replay import difference, to_host
-from kusari.graph.state import Snapshots, collector_paused, seeded, unreported
+from kusari.graph.state import collector_paused, seeded, unreported
 from kusari.graph.structure import CaptureError, Graph, Node, Sample
 from kusari.graph.thresholds import watching_comparisons
 from kusari.graph.trees import Tree
+from kusari.links.state import Snapshots
 from kusari.utils.array import Array
 
 Places = Mapping[str, Sequence[tuple[int, int]]]

@@ -10,7 +10,7 @@ from kusari.autograd import FunctionNode, Op, Variable
 from kusari.graph.structure import Foreign
 from kusari.graph.trees import is_operand
 
-_CHECKS = {"label", "check", "_check", "check_type_forward", "_may_be_users"}
+_CHECKS = {"label", "check", "_check", "check_type_forward", "any_layout"}
 _DERIVATIVES = {"vjp", "fresh_grads", "gradient", "backward", "backward_accumulate"}
 
 

@@ -25,6 +25,7 @@ from kusari.graph.structure import CaptureError, Graph, Value
 from kusari.graph.trees import Tree, is_operand
 from kusari.graph.whereabouts import Whereabouts
 from kusari.links.link import Link
+from kusari.links.watching import watch
 from kusari.utils.array import Array
 
 
@@ -172,9 +173,9 @@ class Recorder(Builder):
                 for x, key in zip(leaves, arguments.keys, strict=True)
             ]
             args, kwargs = arguments(leaves)
-            with _Observer(), self.whereabouts:
+            with _Observer():
                 thread_hooks.recorder = self
-                out = model(*args, **kwargs)
+                out = watch(self.whereabouts, model, *args, **kwargs)
         self.whereabouts.listeners.clear()
         for link in self.whereabouts.links:  # for the weights that a first call creates
             self._bind_weights(link)

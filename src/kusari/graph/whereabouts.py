@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from types import CodeType
@@ -12,20 +11,17 @@ from typing import Any
 from kusari.autograd import peek
 from kusari.backend import is_array
 from kusari.links.link import Link
-from kusari.links.link_hook import ForwardCall, LinkHook
+from kusari.links.watching import Layer
+from kusari.utils.location import running_links, users_frame
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
-
-class Whereabouts(LinkHook):
-    """As a hook, it finds the links that are called but are no part of the model.
+class Whereabouts:
+    """As a watcher, it finds the links that are called but are no part of the model.
 
     Attributes:
         paths: Of each link, by its id.
         listeners: Each is called with a link before it first runs.
     """
-
-    name = "kusari.graph"
 
     def __init__(self) -> None:
         self.paths: dict[int, str] = {}
@@ -33,9 +29,10 @@ class Whereabouts(LinkHook):
         self.listeners: list[Callable[[Link], Any]] = []
         self._roots: Counter[str] = Counter()
 
-    def forward_preprocess(self, args: ForwardCall) -> None:
-        if id(args.link) not in self.paths:
-            self.adopt(args.link, f"/{args.link.name or type(args.link).__name__}")
+    def __call__(self, layer: Layer, run: Callable[[], Any]) -> Any:
+        if id(link := layer.link) not in self.paths:
+            self.adopt(link, f"/{link.name or type(link).__name__}")
+        return run()
 
     def adopt(self, root: Link, prefix: str) -> None:
         self._roots[prefix] += 1
@@ -57,14 +54,8 @@ class Whereabouts(LinkHook):
                 yield name, f"{prefix}/{name}"
 
     def here(self, outermost: CodeType) -> tuple[str, str]:
-        """Return the running link's path and the user's line. Hooks would miss ``__call__``."""
-        frame: Any = sys._getframe(1)
-        path, line = "/", ""
-        while frame.f_code is not outermost and not (line and path != "/"):
-            code = frame.f_code
-            if not line and not code.co_filename.startswith(_PACKAGE):
-                line = f"{os.path.basename(code.co_filename)}:{frame.f_lineno}"
-            if path == "/" and code.co_varnames[:1] == ("self",):
-                path = self.paths.get(id(frame.f_locals.get("self")), "/")
-            frame = frame.f_back
-        return path, line
+        """Return the running link's path and the user's line."""
+        paths = (self.paths.get(id(link), "/") for link in running_links(outermost))
+        frame, _ = users_frame(outermost)
+        line = f"{os.path.basename(frame.f_code.co_filename)}:{frame.f_lineno}" if frame else ""
+        return next((path for path in paths if path != "/"), "/"), line

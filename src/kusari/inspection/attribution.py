@@ -11,6 +11,7 @@ from kusari.autograd import as_array
 from kusari.inspection.probe import Probe
 from kusari.utils.array import Array
 from kusari.utils.conv import as_tuple
+from kusari.utils.dtypes import working_dtype
 
 
 def _check_count(name: str, count: int) -> None:
@@ -19,7 +20,7 @@ def _check_count(name: str, count: int) -> None:
 
 
 def _wide_zeros(probe: Probe) -> Array:
-    return probe.xp.zeros(probe.values.shape, np.promote_types(probe.values.dtype, np.float32))
+    return probe.xp.zeros(probe.values.shape, working_dtype(probe.values.dtype))
 
 
 def _per_row(probe: Probe, numbers: Any) -> Array:

@@ -8,8 +8,9 @@ from typing import Any
 
 from kusari.autograd import as_variable
 from kusari.backend import is_array
-from kusari.inspection.layers import find_call, intercepting, layers_of, not_called
+from kusari.inspection.layers import find_call, layers_of, not_called
 from kusari.links.link import Link
+from kusari.links.watching import Layer, watch
 
 
 class _Done(BaseException):
@@ -32,15 +33,14 @@ class Picker:
         return [find_call(layers, name) for name in self.names]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        calls = self._find()
-        wanted = [(layer.key, number) for layer, number in calls]
+        wanted = [(layer.key, number) for layer, number in self._find()]
         counts: Counter[Hashable] = Counter()
         outputs: dict[Any, Any] = {}
         done = _Done()
 
-        def around(key: Hashable, run: Callable[[], Any]) -> Any:
-            counts[key] += 1
-            call = key, counts[key]
+        def around(layer: Layer, run: Callable[[], Any]) -> Any:
+            counts[layer.key] += 1
+            call = layer.key, counts[layer.key]
             out = run()
             if call in wanted:
                 outputs[call] = as_variable(out) if is_array(out) else out
@@ -49,8 +49,7 @@ class Picker:
             return out
 
         try:
-            with intercepting([layer for layer, _ in calls], around):
-                self.model(*args, **kwargs)
+            watch(around, self.model, *args, **kwargs)
         except _Done as signal:
             if signal is not done:  # that of a picker further out
                 raise

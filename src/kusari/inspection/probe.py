@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from kusari.autograd import Variable, as_array, grad
 from kusari.backend import get_array_module, get_device_from_array, is_array
 from kusari.configuration import using_config
-from kusari.inspection.layers import find_call, intercepting, keeping_state, layers_of, not_called
+from kusari.inspection.layers import find_call, layers_of, not_called
+from kusari.links.state import Snapshots
+from kusari.links.watching import Layer, watch
 from kusari.utils.array import Array
 
 
@@ -84,18 +86,20 @@ class Probe:
             probed.append(Variable(array if value is None else value.astype(array.dtype)))
             return probed[0]
 
-        def around(key: Hashable, run: Callable[[], Any]) -> Any:
+        def around(layer: Layer, run: Callable[[], Any]) -> Any:
             nonlocal n_calls
-            number = n_calls = n_calls + 1
-            return substitute(run()) if self._call and number == self._call[1] else run()
+            if self._call is None or layer.key != self._call[0].key:
+                return run()
+            n_calls += 1
+            return substitute(run()) if n_calls == self._call[1] else run()
 
+        first = inputs[0] if self._call else substitute(inputs[0])
         with (
             using_config("train", False),
             using_config("enable_backprop", backprop),
-            keeping_state(self.model),
-            intercepting([self._call[0]] if self._call else [], around),
+            Snapshots(self.model),
         ):
-            out = self.model(inputs[0] if self._call else substitute(inputs[0]), *inputs[1:])
+            out = watch(around, self.model, first, *inputs[1:])
         if not probed:
             raise not_called(str(self._layer_name), n_calls)
         return probed[0], out

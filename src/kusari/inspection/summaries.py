@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -13,34 +12,11 @@ from kusari.autograd.function_hook import peeks
 from kusari.backend.arrays import arrays_in
 from kusari.backend.clock import finished_at
 from kusari.configuration import no_backprop_mode, using_config
-from kusari.inspection.layers import Layer, intercepting, keeping_state, layers_of
+from kusari.inspection.layers import layers_of
 from kusari.links.link import Link
+from kusari.links.state import Snapshots
+from kusari.links.watching import Layer, watch
 from kusari.utils.tallies import text_table
-
-
-def _per_output(node: Any, xs: Any, y: Any) -> int:
-    return int(y.size * math.prod(xs[1].shape[1:]))
-
-
-def _per_input(node: Any, xs: Any, y: Any) -> int:
-    return int(xs[0].size * math.prod(xs[1].shape[1:]))
-
-
-def _matmul(node: Any, xs: Any, y: Any) -> int:
-    return int(y.size * xs[0].shape[-2 if node.transa and xs[0].ndim > 1 else -1])
-
-
-def _recurrent(node: Any, xs: Any, y: Any) -> int:
-    return int(len(xs[0]) * sum(weight.size for weight in node._parts(xs)[2]))
-
-
-_MULTIPLY_ADDS = {
-    "LinearFunction": _per_output,
-    "ConvolutionND": _per_output,
-    "DeconvolutionND": _per_input,
-    "MatMul": _matmul,
-    "RecurrentLayer": _recurrent,
-}
 
 
 class _ProductCounter(FunctionHook):
@@ -52,14 +28,13 @@ class _ProductCounter(FunctionHook):
 
     @peeks
     def forward_preprocess(self, function: Any, in_data: Any) -> None:
-        kinds = (cls.__name__ for cls in type(function).__mro__ if cls.__module__[:7] == "kusari.")
-        if (rule := next(filter(None, map(_MULTIPLY_ADDS.get, kinds)), None)) is None:
+        if not hasattr(function, "multiply_adds"):
             return
 
         def counted(inputs: Any) -> Any:  # hooks are not shown the outputs
             del function.forward
             outputs = function.forward(inputs)
-            self.count += rule(function, inputs, outputs[0])
+            self.count += int(function.multiply_adds(inputs, outputs[0]))
             return outputs
 
         function.forward = counted
@@ -159,10 +134,11 @@ def summary(model: Link, *inputs: Any, depth: int | None = None, **kwargs: Any) 
     called: dict[Hashable, Row] = {}
     counter = _ProductCounter()
 
-    def around(key: Hashable, run: Callable[[], Any]) -> Any:
-        if key in waiting:
-            called[key] = waiting.pop(key)
-        row = called[key]
+    def around(layer: Layer, run: Callable[[], Any]) -> Any:
+        if layer.key in waiting:
+            called[layer.key] = waiting.pop(layer.key)
+        if (row := called.get(layer.key)) is None:
+            return run()
         # Totals are set, not added to, so that a layer that calls itself counts once.
         count, seconds = row.multiply_adds - counter.count, row.seconds - finished_at(model.device)
         out = run()
@@ -172,11 +148,11 @@ def summary(model: Link, *inputs: Any, depth: int | None = None, **kwargs: Any) 
         return out
 
     with using_config("train", False), no_backprop_mode():
-        with keeping_state(model):
+        with Snapshots(model):
             model(*inputs, **kwargs)
         for path, layer in shown.items():
             waiting.setdefault(layer.key, _blank_row(path, layer))
-        with keeping_state(model), counter, intercepting(shown.values(), around):
-            model(*inputs, **kwargs)
+        with Snapshots(model), counter:
+            watch(around, model, *inputs, **kwargs)
     total, *rows = [*called.values(), *waiting.values()]
     return ModelSummary(rows, total)

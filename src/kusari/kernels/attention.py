@@ -10,10 +10,11 @@ import numpy as np
 from kusari.backend import get_array_module
 from kusari.kernels.dispatch import accelerated_as_is
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 
 
 def _wide(x: Array) -> Array:
-    return x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    return x.astype(working_dtype(x.dtype), copy=False)
 
 
 def _scores(q: Array, k: Array, offsets: Array | None, causal: bool, scale: float) -> Array:

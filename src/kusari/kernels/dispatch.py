@@ -13,29 +13,12 @@ import numpy as np
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
 from kusari.kernels import native
+from kusari.utils.dtypes import widened
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 plain_versions: dict[str, Callable[..., Any]] = {}
 """The Python body of every accelerated kernel, by name: the oracle for the native one."""
-
-
-def _converted(value: Any, old: type, new: type) -> Any:
-    if type(value) is tuple:
-        return tuple(_converted(part, old, new) for part in value)
-    return value.astype(new) if getattr(value, "dtype", None) == old else value
-
-
-def in_float32(kernel: Kernel) -> Kernel:
-    """Run `kernel` in float32 if its first argument is float16, and round the results once."""
-
-    @functools.wraps(kernel)
-    def widened(*args: Any) -> Any:
-        if args[0].dtype != np.float16:
-            return kernel(*args)
-        return _converted(kernel(*_converted(args, np.float16, np.float32)), np.float32, np.float16)
-
-    return cast(Kernel, widened)
 
 
 GPU_PATHS = ("cudnn", "fused", "nccl")
@@ -92,7 +75,7 @@ def _with_native(plain: Kernel, widen: bool) -> Kernel:
                 return result
         return half(*args) if widen and x.dtype == np.float16 else plain(*args)
 
-    half = in_float32(kernel)
+    half = widened(kernel)
     return cast(Kernel, kernel)
 
 

@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.kernels.dispatch import in_float32
 from kusari.kernels.windows import Windows, patches, sum_patches, windows_over
 from kusari.utils.array import Array
 from kusari.utils.conv import as_tuple
+from kusari.utils.dtypes import widened
 
 __all__ = [
     "col2im",
@@ -79,7 +79,7 @@ def col2im_nd(col: Array, stride: Any, pad: Any, dims: Sequence[int], dilate: An
     """Add patches back into an array of spatial shape `dims`: the transpose of `im2col_nd`."""
     ksize, out_size = col.shape[2 : 2 + len(dims)], col.shape[2 + len(dims) :]
     windows = _windows(dims, ksize, stride, pad, dilate)._replace(out_size=out_size)
-    return in_float32(sum_patches)(col.reshape(*col.shape[:2], windows.taps, *out_size), windows)
+    return widened(sum_patches)(col.reshape(*col.shape[:2], windows.taps, *out_size), windows)
 
 
 def col2im(

@@ -11,6 +11,7 @@ import numpy as np
 
 from kusari.backend import get_array_module
 from kusari.utils.array import Array
+from kusari.utils.dtypes import at_least_float32
 from kusari.utils.extras import require
 
 _WITHOUT_SCIPY = {
@@ -33,5 +34,5 @@ def special(name: str, *args: Any) -> Array:
     """Return ``scipy.special.<name>(*args)`` in the dtype of the last argument."""
     *parameters, x = args
     xp = get_array_module(x)
-    wide = x.astype(np.float32) if x.dtype == np.float16 else x
+    wide = at_least_float32(x)
     return xp.asarray(_find(name, xp is not np)(*parameters, wide), x.dtype)

@@ -16,10 +16,7 @@ from kusari.initializers import Constant
 from kusari.links import stand_ins
 from kusari.links.link_hook import ForwardCall, LinkHook
 from kusari.utils.array import Array
-
-
-def _widened(x: Variable) -> Variable:
-    return F.cast(x, np.promote_types(x.dtype, np.float32))
+from kusari.utils.dtypes import at_least_float32
 
 
 class _WeightHook(LinkHook):
@@ -72,7 +69,7 @@ class WeightStandardization(_WeightHook):
 
     def _stand_in(self, link: Any) -> Variable:
         weight = getattr(link, self.weight_name)
-        rows = _widened(weight).reshape(len(weight), -1)
+        rows = at_least_float32(weight).reshape(len(weight), -1)
         centred = rows - F.mean(rows, axis=1, keepdims=True)
         spread = F.sqrt(F.mean(centred * centred, axis=1, keepdims=True) + self.eps)
         return F.cast(centred / spread, weight.dtype).reshape(weight.shape)
@@ -155,7 +152,7 @@ class SpectralNormalization(_WeightHook):
         """Return the normalized weight, and in training mode move the estimate on."""
         self._prepare(link)
         weight, stored = getattr(link, self.weight_name), getattr(link, self.vector_name)
-        wide = _widened(weight)
+        wide = at_least_float32(weight)
         matrix = self.reshape_W(wide)
         u, v = stored.astype(wide.dtype), self.v
         # When `forget` recomputes, the estimate has moved on already.
@@ -171,7 +168,7 @@ class SpectralNormalization(_WeightHook):
         if self.factor is not None:
             result = result * self.factor
         if self.use_gamma:
-            result = result * _widened(link.gamma)
+            result = result * at_least_float32(link.gamma)
         return F.cast(result, weight.dtype)
 
     def _unit(self, vector: Array) -> Array:

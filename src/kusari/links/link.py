@@ -19,7 +19,9 @@ from kusari.backend.devices import CPU, GpuDevice
 from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
 from kusari.links import redrawing, stand_ins
 from kusari.links.link_hook import LinkHook, call_with_hooks
+from kusari.links.watching import Layer, OwnCall, first_call, watched
 from kusari.utils.array import Shape
+from kusari.utils.location import is_ours
 
 if TYPE_CHECKING:
     from kusari.links.sequential import Sequential
@@ -67,18 +69,23 @@ class Link(DeviceResident):
         # Looking for one in every call would double the cost of a call.
         later = cls.__mro__[cls.__mro__.index(Link) + 1 :]
         cls._has_callable_mixin = any("__call__" in vars(base) for base in later)
+        cls._admit_watchers()
+
+    @classmethod
+    def _admit_watchers(cls) -> None:
+        call = first_call(cls)
+        if call is not _LINK_CALL and not isinstance(call, OwnCall):
+            cls.__call__ = OwnCall(cls)  # type: ignore[method-assign, assignment]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         forward = super().__call__ if self._has_callable_mixin else self.forward  # type: ignore[misc]
         if self._device is not CPU and _runs_elsewhere(self):
             with self._device.create_context():
-                return Link.__call__(self, *args, **kwargs)
+                return _LINK_CALL(self, *args, **kwargs)
+        if thread_hooks.watchers and first_call(type(self)) is _LINK_CALL:
+            return watched(Layer(self), _call_hooked, self, forward, args, kwargs)
         if thread_hooks.links or self._local_link_hooks:
-            hooks = hook_table.active(thread_hooks.links, self._local_link_hooks)
-            for hook in hooks:
-                if getattr(hook, "_sets_stand_ins", False):
-                    return stand_ins.isolated(call_with_hooks, hooks, self, forward, args, kwargs)
-            return call_with_hooks(hooks, self, forward, args, kwargs)
+            return _call_hooked(self, forward, args, kwargs)
         return forward(*args, **kwargs)
 
     if TYPE_CHECKING:
@@ -386,13 +393,23 @@ class Link(DeviceResident):
         return f"{type(self).__name__}({specs})"
 
 
+_LINK_CALL = Link.__call__  # libraries may replace that
+
+
+def _call_hooked(link: Link, forward: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    hooks = hook_table.active(thread_hooks.links, link._local_link_hooks)
+    if any(getattr(hook, "_sets_stand_ins", False) for hook in hooks):
+        return stand_ins.isolated(call_with_hooks, hooks, link, forward, args, kwargs)
+    return call_with_hooks(hooks, link, forward, args, kwargs)
+
+
 def _runs_elsewhere(link: Link) -> bool:
     """Tell whether one of our links is on a GPU that is not current. Users' choose their own."""
     device = link._device
     return (
         isinstance(device, GpuDevice)
         and device.device.id != device.xp.cuda.runtime.getDevice()
-        and type(link).__module__.startswith("kusari.")
+        and is_ours(type(link).__module__)
     )
 
 

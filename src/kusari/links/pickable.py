@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from kusari.links.chain import Chain
 from kusari.links.link import Link
+from kusari.links.watching import Layer, watched
 
 __all__ = ["PickableSequentialChain"]
 
@@ -88,17 +89,14 @@ class PickableSequentialChain(Chain):
         for name in self.layer_names[self._n_layers_needed() :]:
             delattr(self, name)
 
-    def _run_layer(self, name: str, x: Any) -> Any:
-        """A method of its own, so that `kusari.pick` can watch the layers that are no links."""
-        return getattr(self, name)(x)
-
     def forward(self, x: Any) -> Any:
         if not self.layer_names:
             raise RuntimeError("This chain has no layer to run. Assign some in init_scope.")
         pick, kept = self._pick, {}
         wanted = _as_names(pick)
         for name in self.layer_names[: self._n_layers_needed()]:
-            x = self._run_layer(name, x)
+            layer = getattr(self, name)
+            x = layer(x) if isinstance(layer, Link) else watched(Layer(self, name), layer, x)
             if name in wanted:
                 kept[name] = x
         return tuple(kept[name] for name in pick) if isinstance(pick, tuple) else x

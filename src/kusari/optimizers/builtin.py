@@ -5,13 +5,12 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-import numpy as np
-
 from kusari.autograd import Parameter
 from kusari.optimizers.hyperparameter import Hyperparameter, HyperparameterProxy
 from kusari.optimizers.optimizer import GradientMethod
 from kusari.optimizers.update_rule import UpdateRule
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 
 
 class ArrayRule(UpdateRule):
@@ -28,7 +27,7 @@ class ArrayRule(UpdateRule):
                 setattr(self.hyperparam, name, value)
 
     def init_state(self, param: Parameter) -> None:
-        dtype = np.promote_types(param.dtype, np.float32)
+        dtype = working_dtype(param.dtype)
         eps = getattr(self.hyperparam, "eps", 0)
         if eps != 0 and dtype.type(eps) == 0:
             raise ValueError(f"eps={eps} rounds to zero in {dtype}. Choose a larger one.")

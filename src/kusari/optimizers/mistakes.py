@@ -2,21 +2,12 @@
 
 from __future__ import annotations
 
-import sys
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from kusari.autograd import Parameter
 from kusari.links.link import Link
-
-
-def warn(message: str) -> None:
-    """Warn, pointing at the nearest caller outside Kusari."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kusari."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+from kusari.utils.notices import warn
 
 
 def _listed(names: list[str]) -> str:

@@ -19,6 +19,7 @@ from kusari.optimizers.hyperparameter import Hyperparameter
 from kusari.optimizers.precision import first_not_finite, with_true_gradients
 from kusari.optimizers.update_rule import UpdateRule, is_fixed, lacks_gradient
 from kusari.serializers.base import Deserializer
+from kusari.utils.notices import warn
 
 
 def _is_one_kernel(step: object) -> bool:
@@ -149,7 +150,7 @@ class Optimizer:
         self._gradients_are_finite = True
         if self._loss_scale and (path := first_not_finite(self.target)) is not None:
             self._gradients_are_finite = False
-            mistakes.warn(
+            warn(
                 f"The gradient of {path} is not finite at loss scale {self._loss_scale:g}, "
                 f"so update {self.t + 1} is skipped."
             )

@@ -17,6 +17,7 @@ from kusari.optimizers.hyperparameter import Hyperparameter
 from kusari.optimizers.precision import HALF, with_true_gradients
 from kusari.serializers.base import Deserializer
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 
 
 def lacks_gradient(param: Parameter) -> bool:
@@ -184,7 +185,7 @@ class UpdateRule:
     def _expect_state_for(self, param: Parameter) -> None:
         """Make the arrays to save or to load into, if `param` has its shape."""
         if param.array is not None and (self._state is None or self._state_was_loaded_blind):
-            dtype = np.promote_types(param.dtype, np.float32)
+            dtype = working_dtype(param.dtype)
             with param.device.create_context():
                 self._start_state(Parameter(param.array.astype(dtype, copy=False), name=param.name))
             self._state_device, self._state_was_loaded_blind = None, False

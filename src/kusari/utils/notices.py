@@ -5,15 +5,14 @@ from __future__ import annotations
 import sys
 import warnings
 
+from kusari.utils.location import users_frame
+
 __all__ = ["experimental"]
 
 
-def warn(message: str) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the nearest caller outside Kusari. Python shows a text once for each such line."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kusari."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    warnings.warn(message, category, stacklevel=users_frame()[1])
 
 
 def experimental(api_name: str) -> None:

@@ -8,12 +8,12 @@ from typing import Any
 from kusari.autograd import Operand, Variable
 from kusari.functions.activation.squashing import Sigmoid
 from kusari.functions.checks import check_choice
-from kusari.functions.composition import Grads, at_least_float32
+from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise, ElementwiseGrad
 from kusari.functions.math.exponential import Exp
-from kusari.functions.precision import cast_like
 from kusari.kernels import gating
 from kusari.utils.array import Array
+from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["gelu", "silu"]
 

@@ -17,11 +17,11 @@ from kusari.functions.array.joining import concat
 from kusari.functions.array.selection import take_along_axis
 from kusari.functions.array.shapes import cast, transpose
 from kusari.functions.checks import check_floats
-from kusari.functions.composition import Grads, along, at_least_float32
+from kusari.functions.composition import Grads, along
 from kusari.functions.math import extrema, sums
-from kusari.functions.precision import cast_like
 from kusari.kernels import layout
 from kusari.utils.array import Array
+from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["pad"]
 

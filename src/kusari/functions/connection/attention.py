@@ -17,13 +17,12 @@ from kusari.configuration import config
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_floats
-from kusari.functions.composition import at_least_float32
 from kusari.functions.math.products import matmul
 from kusari.functions.noise.dropping import dropout
-from kusari.functions.precision import cast_like
 from kusari.functions.rnn.fused import Fused
 from kusari.kernels import attention as kernels
 from kusari.utils.array import Array
+from kusari.utils.dtypes import at_least_float32, cast_like, working_dtype
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
 
 __all__ = ["scaled_dot_product_attention"]
@@ -151,7 +150,7 @@ def scaled_dot_product_attention(
         sees, seen = visible.any(-1), visible.any(-2)
         q, k, v = _zeroed(q, sees), _zeroed(k, seen), _zeroed(v, seen)
         offsets = xp.where(visible | ~sees[..., None], 0, -np.inf)
-        offsets = offsets.astype(q.dtype if is_whole else np.promote_types(q.dtype, np.float32))
+        offsets = offsets.astype(q.dtype if is_whole else working_dtype(q.dtype))
         if mask is not None and mask.dtype != bool:
             offsets = Masked(visible).on(cast_like(mask, offsets)) + offsets
     if is_whole and offsets is not None:

@@ -8,7 +8,7 @@ from kusari.autograd import Operand, Variable
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.math.products import matmul
-from kusari.functions.widening import widened
+from kusari.utils.dtypes import widened
 
 __all__ = ["bilinear"]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +10,8 @@ from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.configuration import config
 from kusari.functions.array.shapes import reshape, transpose
-from kusari.functions.checks import check_ndim, check_shape
+from kusari.functions.checks import check_ndim, check_shape, check_weight_dtypes
 from kusari.functions.math.sums import Sum
-from kusari.functions.precision import cast_like, check_weight_dtypes
 from kusari.functions.sliding import (
     Planar,
     check_fits,
@@ -26,6 +26,7 @@ from kusari.kernels import convolution as kernels
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array, Shape
 from kusari.utils.conv import as_tuple, get_deconv_outsize
+from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
 
 __all__ = [
@@ -176,6 +177,9 @@ class ConvolutionND(_Gathering):
         super().check(x, W, b)
         check_fits(x, self._windows(x, W))
 
+    def multiply_adds(self, inputs: Arrays, y: Array) -> int:
+        return y.size * math.prod(inputs[1].shape[1:])
+
     def to_graph(self, g: Any, *xs: Any) -> Any:
         return convolution_in_graph(g, self, self.groups, *xs)
 
@@ -223,6 +227,9 @@ class DeconvolutionND(_Scattering):
                 f"x {x.shape} cannot be deconvolved to size {size} by W {W.shape} with stride="
                 f"{self.stride} and pad={self.pad}. Leave out outsize, or use less padding."
             )
+
+    def multiply_adds(self, inputs: Arrays, y: Array) -> int:
+        return inputs[0].size * math.prod(inputs[1].shape[1:])
 
     def to_graph(self, g: Any, *xs: Any) -> Any:
         window = {"stride": self.stride, "pad": self.pad, "dilate": self.dilate}

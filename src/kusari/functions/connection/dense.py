@@ -10,12 +10,12 @@ from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.functions.array.broadcasting import SumTo
 from kusari.functions.array.shapes import reshape
-from kusari.functions.checks import check_ndim, check_shape
+from kusari.functions.checks import check_ndim, check_shape, check_weight_dtypes
 from kusari.functions.math.products import MatMul
-from kusari.functions.precision import cast_like, check_weight_dtypes
 from kusari.kernels import products
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array
+from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["linear"]
@@ -47,6 +47,9 @@ class LinearFunction(Op):
         if W.dtype != x.dtype:
             W = W.astype(x.dtype)
         return (products.linear(x, W, inputs[2] if len(inputs) == 3 else None),)
+
+    def multiply_adds(self, inputs: Arrays, y: Array) -> int:
+        return y.size * inputs[1].shape[1]
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, W: Any) -> Sequence[Any]:
         if isinstance(gy, Variable) or W.dtype != x.dtype:

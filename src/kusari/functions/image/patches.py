@@ -10,10 +10,9 @@ import numpy as np
 
 from kusari.autograd import Operand, Variable
 from kusari.backend import get_array_module
-from kusari.functions.checks import check_floats, check_ndim, check_shape
+from kusari.functions.checks import check_floats, check_ndim, check_shape, check_weight_dtypes
 from kusari.functions.linear_map import LinearMap
 from kusari.functions.math.products import matmul
-from kusari.functions.precision import cast_like, check_weight_dtypes
 from kusari.functions.sliding import (
     Planar,
     check_fits,
@@ -24,6 +23,7 @@ from kusari.functions.sliding import (
 from kusari.kernels.windows import Windows, patches, sum_patches, windows_over
 from kusari.utils.array import Array, Shape
 from kusari.utils.conv import as_tuple
+from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["im2col", "local_convolution_2d", "shift"]

@@ -16,9 +16,9 @@ from kusari.functions.linear_map import Masked
 from kusari.functions.math.arithmetic import add
 from kusari.functions.math.products import matmul
 from kusari.functions.sliding import check_images
-from kusari.functions.widening import widened
 from kusari.utils.array import Array
 from kusari.utils.conv import as_tuple, get_conv_outsize
+from kusari.utils.dtypes import widened
 
 __all__ = [
     "deformable_convolution_2d_sampler",

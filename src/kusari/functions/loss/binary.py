@@ -17,10 +17,10 @@ from kusari.functions.array.selection import where
 from kusari.functions.checks import check_choice, check_floats, check_integers, refuse_any
 from kusari.functions.linear_map import Masked
 from kusari.functions.loss.common import check_alike, check_labels, check_same_shape, counted_mean
-from kusari.functions.widening import widened
 from kusari.kernels.activation import softplus
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array
+from kusari.utils.dtypes import widened
 
 __all__ = ["sigmoid_cross_entropy"]
 

@@ -8,7 +8,7 @@ from kusari.functions.checks import check_choice, check_floats, check_ndim, chec
 from kusari.functions.linear_map import Masked
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import sum
-from kusari.functions.widening import widened
+from kusari.utils.dtypes import widened
 
 __all__ = ["cross_covariance", "decov"]
 

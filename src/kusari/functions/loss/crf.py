@@ -17,13 +17,12 @@ from kusari.functions.checks import (
     check_shape,
     refuse_any,
 )
-from kusari.functions.composition import at_least_float32
 from kusari.functions.loss.common import reduced
 from kusari.functions.math.exponential import logsumexp
-from kusari.functions.precision import cast_like
 from kusari.functions.rnn.fused import first_rows, with_idle_rows
 from kusari.functions.rnn.packing import step_sizes
 from kusari.utils.array import Array
+from kusari.utils.dtypes import at_least_float32, cast_like
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["argmax_crf1d", "crf1d"]

@@ -26,11 +26,10 @@ from kusari.functions.linear_map import Masked
 from kusari.functions.loss.common import check_labels, counted_mean, reduced
 from kusari.functions.math.exponential import log
 from kusari.functions.math.sums import Sum, mean
-from kusari.functions.precision import cast_like
-from kusari.functions.widening import widened
 from kusari.kernels import softmax as kernels
 from kusari.kernels.layout import as_matrix
 from kusari.utils.array import Array
+from kusari.utils.dtypes import cast_like, widened, working_dtype
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["softmax_cross_entropy"]
@@ -82,7 +81,7 @@ class SoftmaxCrossEntropy(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         x, t = inputs
-        wide = np.promote_types(x.dtype, np.float32)
+        wide = working_dtype(x.dtype)
         labels = self._flat_labels = self._labels(t, x.shape[1])
         weights = (labels >= 0).astype(wide)
         if self.reduce == "mean":

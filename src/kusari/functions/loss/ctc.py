@@ -24,6 +24,7 @@ from kusari.functions.loss.ctc_inputs import (
 from kusari.kernels import elementwise
 from kusari.kernels.lattice import lattice_loss
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 
 __all__ = ["connectionist_temporal_classification", "gram_ctc"]
 
@@ -44,7 +45,7 @@ class ConnectionistTemporalClassification(Op):
         self._input_indexes_to_retain = (3,)
         frames, lengths, grams, x = inputs
         xp = get_array_module(x)
-        logits = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+        logits = x.astype(working_dtype(x.dtype), copy=False)
         # The gradient is found at once, so that the lattices need not outlive this call.
         loss, self._grad = lattice_loss(
             logits, xp.atleast_3d(grams), frames, lengths, self.blank_symbol,

@@ -9,7 +9,7 @@ from kusari.functions.activation.rectifiers import softplus
 from kusari.functions.checks import check_choice
 from kusari.functions.loss.common import reduced
 from kusari.functions.math.exponential import exp, expm1
-from kusari.functions.widening import widened
+from kusari.utils.dtypes import widened
 
 __all__ = ["bernoulli_nll", "gaussian_kl_divergence", "gaussian_nll"]
 

@@ -20,7 +20,7 @@ from kusari.functions.loss.common import check_alike, check_labels, per_example
 from kusari.functions.loss.regression import squared_error
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import sum
-from kusari.functions.widening import widened
+from kusari.utils.dtypes import widened
 
 __all__ = ["contrastive", "discriminative_margin_based_clustering_loss", "hinge", "triplet"]
 

@@ -11,10 +11,10 @@ from kusari.functions.checks import check_choice
 from kusari.functions.linear_map import Masked
 from kusari.functions.loss.common import check_alike
 from kusari.functions.math.arithmetic import Absolute, MulConstant, Neg, Sub, times
-from kusari.functions.widening import widened
 from kusari.kernels import activation, elementwise
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array
+from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
 
 __all__ = [

@@ -22,8 +22,8 @@ from kusari.functions.linear_map import Masked
 from kusari.functions.loss.common import check_labels, reduced
 from kusari.functions.math.exponential import exp, log1p, logsumexp
 from kusari.functions.math.sums import sum
-from kusari.functions.widening import widened
 from kusari.utils.array import Array, Shape
+from kusari.utils.dtypes import widened
 
 __all__ = ["black_out", "negative_sampling"]
 

@@ -17,9 +17,9 @@ from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.checks import check_floats
 from kusari.functions.elementwise import Elementwise
 from kusari.kernels import activation, elementwise
-from kusari.kernels.dispatch import in_float32
 from kusari.utils import force_array
 from kusari.utils.array import Array
+from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
 
 __all__ = ["absolute", "add"]
@@ -34,11 +34,11 @@ def _term(value: float) -> str:
 def _with_number(operation: Callable[..., Array], x: Array, value: float) -> Array:
     """Return ``operation(x, value)``, also for a number that float16 would round to 0 or inf."""
     if x.itemsize == 2 and not 2**-14 <= abs(value) <= 65504:
-        operation = in_float32(operation)
+        operation = widened(operation)
     return operation(x, value)
 
 
-@in_float32
+@widened
 def _divided(x: Array, divisor: float) -> Array:
     return (
         elementwise.divide(x, np.array(divisor, x.dtype)) if type(x) is np.ndarray else x / divisor

@@ -22,6 +22,7 @@ from kusari.functions.checks import (
 )
 from kusari.functions.math import sums
 from kusari.functions.math.products import matmul
+from kusari.utils.dtypes import working_dtype
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["einsum", "tensordot"]
@@ -82,7 +83,7 @@ def _contract(xs: Sequence[Operand], inputs: Sequence[Labels], output: Labels) -
                     f"the shapes are {[x.shape for x in xs]}."
                 )
     dtype = np.result_type(*(x.dtype for x in xs))
-    wide = np.promote_types(dtype, np.float32)
+    wide = working_dtype(dtype)
     terms = [
         _Term(as_variable(x) if x.dtype == wide else cast(x, wide), labels)
         for x, labels in zip(xs, inputs, strict=True)

@@ -18,9 +18,9 @@ from kusari.functions.array.shapes import Cast, Transpose
 from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.math.sums import Reduction
-from kusari.functions.precision import cast_like
 from kusari.kernels.reduction import running_sum
 from kusari.utils.array import Array
+from kusari.utils.dtypes import cast_like
 
 __all__ = ["cumprod", "cumsum", "prod"]
 

@@ -11,16 +11,15 @@ import numpy as np
 from kusari.autograd import Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
-from kusari.functions.composition import Grads, at_least_float32
+from kusari.functions.composition import Grads
 from kusari.functions.math.arithmetic import Add, Div, Sub, times
 from kusari.functions.math.sums import Reduction, Sum
 from kusari.functions.math.ufuncs import Ufunc
-from kusari.functions.precision import cast_like
 from kusari.kernels import elementwise
-from kusari.kernels.dispatch import in_float32
 from kusari.kernels.reduction import extreme, scaled_sum
 from kusari.utils import force_array
 from kusari.utils.array import Array
+from kusari.utils.dtypes import at_least_float32, cast_like, widened
 
 __all__ = ["exp", "expm1", "log", "log1p", "log2", "log10", "logsumexp", "rsqrt", "sqrt", "square"]
 
@@ -105,7 +104,7 @@ def _peak(x: Array, axes: tuple[int, ...]) -> Array:
     return xp.where(xp.isfinite(peak), peak, 0)
 
 
-@in_float32
+@widened
 def _logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
     xp, peak = get_array_module(x), _peak(x, axes)
     with np.errstate(divide="ignore", over="ignore"):  # the results are rightly infinite

@@ -19,9 +19,9 @@ from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction
-from kusari.functions.widening import widened
 from kusari.kernels import activation, reduction
 from kusari.utils.array import Array
+from kusari.utils.dtypes import widened
 
 __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
 

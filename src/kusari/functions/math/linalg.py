@@ -15,14 +15,14 @@ from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_floats, check_ndim
 from kusari.functions.composition import Grads
 from kusari.functions.math.products import MatMul
-from kusari.kernels.dispatch import in_float32
 from kusari.utils.array import Array
+from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["batch_det", "batch_inv", "cholesky", "det", "inv"]
 
 
-@in_float32
+@widened
 def _linalg(a: Array, name: str) -> Array:
     xp = get_array_module(a)
     if xp is np:

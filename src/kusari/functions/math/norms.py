@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from kusari.autograd import Operand, Variable, as_variable
-from kusari.functions.composition import at_least_float32
 from kusari.functions.math import sums
 from kusari.functions.math.exponential import square
-from kusari.functions.precision import cast_like
+from kusari.utils.dtypes import at_least_float32, cast_like
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["batch_l2_norm_squared"]

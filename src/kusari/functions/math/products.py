@@ -78,6 +78,9 @@ class MatMul(Op):
             gb = _like(gb, right.shape, b)
         return ga, gb
 
+    def multiply_adds(self, inputs: Arrays, y: Array) -> int:
+        return y.size * inputs[0].shape[-2 if self.transa and inputs[0].ndim > 1 else -1]
+
     def to_graph(self, g: Any, a: Any, b: Any) -> Any:
         def matrix(x: Any, transposed: bool, as_vector: tuple[int, int]) -> Any:
             if x.ndim == 1:

@@ -18,6 +18,7 @@ from kusari.functions.checks import check_choice, check_floats, check_indexes, c
 from kusari.functions.composition import Grads
 from kusari.functions.math.sums import Sum
 from kusari.utils.array import Array, Shape
+from kusari.utils.dtypes import working_dtype
 from kusari.utils.extras import require
 from kusari.utils.type_check import InvalidType
 
@@ -130,7 +131,7 @@ def _times_dense(sparse: CooMatrix, dense: Operand, transs: bool, transd: bool) 
     if transs:
         rows, columns = columns, rows
     dtype = np.result_type(values.dtype, dense.dtype)
-    wide = np.promote_types(dtype, np.float32)
+    wide = working_dtype(dtype)
     count, n = math.prod(dense.shape[:-2]), dense.shape[-1]
     if batch:  # a batch is one block-diagonal matrix
         rows, columns = rows + batch[0] * height, columns + batch[0] * width

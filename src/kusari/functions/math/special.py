@@ -17,11 +17,11 @@ from kusari.functions.checks import check_floats, check_integers
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.exponential import Exp
-from kusari.functions.precision import cast_like
 from kusari.kernels import activation
 from kusari.kernels.special import special
 from kusari.utils import force_array
 from kusari.utils.array import Array
+from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import expect_broadcast_shapes
 
 __all__ = [

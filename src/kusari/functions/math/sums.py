@@ -14,9 +14,9 @@ from kusari.functions.array.broadcasting import BroadcastTo
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
 from kusari.functions.math.arithmetic import MulConstant
-from kusari.functions.widening import widened
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array, Shape
+from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["average", "mean", "sum", "var"]

@@ -7,10 +7,10 @@ from typing import Any
 
 from kusari.autograd import Operand, Variable, peek
 from kusari.backend import get_array_module
-from kusari.functions.composition import Grads, at_least_float32
+from kusari.functions.composition import Grads
 from kusari.functions.math.ufuncs import BinaryUfunc, Ufunc
-from kusari.functions.precision import cast_like
 from kusari.utils import force_array
+from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["arccos", "arcsin", "arctan", "arctan2", "arctanh", "cos", "cosh", "sin", "sinh", "tan"]
 

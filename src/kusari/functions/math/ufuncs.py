@@ -14,19 +14,13 @@ from kusari.utils.array import Array
 
 
 class Ufunc(Elementwise):
-    """An operation that the array module has under the class's name in lower case."""
+    """An operation that the array module has under the name in `graph_op`."""
 
     retains: Any = "x"
     fresh_grads = True
-    _ufunc: str
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        if cls.__module__.startswith("kusari."):
-            cls._ufunc = cls.__name__.lower()
 
     def kernel(self, x: Array) -> Array:
-        return getattr(get_array_module(x), self._ufunc)(x)
+        return getattr(get_array_module(x), self.graph_op)(x)
 
 
 class BinaryUfunc(Broadcasting):

@@ -17,10 +17,10 @@ from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.composition import Grads
 from kusari.functions.connection.dense import linear
 from kusari.functions.math.products import matmul
-from kusari.functions.precision import cast_like
 from kusari.kernels import elementwise
 from kusari.utils import argument, force_array
 from kusari.utils.array import Array, Shape
+from kusari.utils.dtypes import cast_like
 
 __all__ = ["dropout", "simplified_dropconnect", "zoneout"]
 

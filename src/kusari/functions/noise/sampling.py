@@ -10,10 +10,9 @@ from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.checks import check_floats, check_shape
-from kusari.functions.composition import at_least_float32
 from kusari.functions.math.exponential import exp
-from kusari.functions.precision import cast_like
 from kusari.utils.array import Array
+from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["gaussian", "gumbel_softmax"]
 

@@ -14,12 +14,12 @@ from kusari.functions.array.shapes import Cast
 from kusari.functions.checks import as_axes, check_axis, check_floats
 from kusari.functions.math.sums import Mean, Sum
 from kusari.functions.normalization.lone_values import warn_of_lone_values
-from kusari.functions.precision import cast_like
 from kusari.kernels import elementwise
 from kusari.kernels import normalization as kernels
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import Running
 from kusari.utils.array import Array, Shape
+from kusari.utils.dtypes import cast_like, working_dtype
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["batch_normalization", "fixed_batch_normalization"]
@@ -60,7 +60,7 @@ class _Normalizing(Op):
         self.key_axis = channel_axes(x.ndim, gamma.ndim, self.axis)
         self._matrix = as_matrix(x.shape, self.key_axis)
         self.axis = self._matrix.order[: x.ndim - gamma.ndim]
-        self._wide = np.promote_types(x.dtype, np.float32)
+        self._wide = working_dtype(x.dtype)
         return [self._columns(x), *map(self._vector, inputs[1:])]
 
     def _columns(self, x: Array) -> Array:

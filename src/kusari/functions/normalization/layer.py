@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.functions.array.broadcasting import SumTo
@@ -14,10 +12,10 @@ from kusari.functions.array.shapes import Cast
 from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.normalization.batch import standardized_vjp
 from kusari.functions.normalization.lone_values import warn_of_lone_values
-from kusari.functions.precision import cast_like
 from kusari.kernels import normalization as kernels
 from kusari.kernels.layout import as_matrix
 from kusari.utils.array import Array
+from kusari.utils.dtypes import cast_like, working_dtype
 
 __all__ = ["layer_normalization"]
 
@@ -47,7 +45,7 @@ class LayerNormalization(Op):
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any, gamma: Any) -> Sequence[Any]:
         if isinstance(gy, Variable):
-            wide = (Cast(np.promote_types(x.dtype, np.float32)).on(v) for v in (x, gy, gamma))
+            wide = (Cast(working_dtype(x.dtype)).on(v) for v in (x, gy, gamma))
             wide_x, wide_gy, wide_gamma = wide
             gx, unsummed = standardized_vjp(wide_x, wide_gy, wide_gamma, (-1,), self.eps)
             return [cast_like(g, x) for g in (gx, *(SumTo(gamma.shape).on(g) for g in unsummed))]

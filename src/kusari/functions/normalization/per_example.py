@@ -16,11 +16,10 @@ from kusari.functions.math.arithmetic import times
 from kusari.functions.math.sums import Sum, mean
 from kusari.functions.normalization.batch import standardized_vjp
 from kusari.functions.normalization.lone_values import warn_of_lone_values
-from kusari.functions.precision import cast_like
-from kusari.functions.widening import widened
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import group_norm, group_norm_grad
 from kusari.utils.array import Array
+from kusari.utils.dtypes import cast_like, widened
 
 __all__ = ["group_normalization", "local_response_normalization", "normalize", "rms_normalization"]
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from kusari.autograd import Operand, Variable, as_variable, peek
 from kusari.functions.normalization.batch import (
     BatchNormalization,
@@ -13,6 +11,7 @@ from kusari.functions.normalization.batch import (
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import column_moments
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 
 __all__ = ["batch_renormalization", "fixed_batch_renormalization"]
 
@@ -43,7 +42,7 @@ def batch_renormalization(
         raise TypeError("batch_renormalization needs running_mean and running_var.")
     array, gamma = peek(x), as_variable(gamma)
     BatchNormalization(eps, running_mean, running_var).check(array, peek(gamma), peek(beta))
-    wide = np.promote_types(x.dtype, np.float32)
+    wide = working_dtype(x.dtype)
     columns = as_matrix(x.shape, tuple(range(1, 1 + gamma.ndim)))(array).astype(wide, copy=False)
     mean, var = (moment.reshape(gamma.shape) for moment in column_moments(columns))
     running_std = (running_var.astype(wide) + eps) ** 0.5

@@ -17,9 +17,8 @@ from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import sum
 from kusari.functions.normalization.lone_values import warn_of_lone_values
-from kusari.functions.precision import cast_like
-from kusari.functions.widening import widened
 from kusari.utils.array import Array
+from kusari.utils.dtypes import cast_like, widened
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["decorrelated_batch_normalization", "fixed_decorrelated_batch_normalization"]

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
-import numpy as np
-
 from kusari.autograd import Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.functions.activation.rectifiers import relu
@@ -28,6 +26,7 @@ from kusari.kernels import layout, products, recurrent
 from kusari.kernels.recurrent import CELLS, GATES
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array
+from kusari.utils.dtypes import working_dtype
 from kusari.utils.type_check import InvalidType
 
 
@@ -97,7 +96,7 @@ class RecurrentLayer(Fused):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = range(len(inputs))
         x, states, ws, bs = self._parts(inputs)
-        dtype = np.promote_types(x.dtype, np.float32)
+        dtype = working_dtype(x.dtype)
         (w_input, w_state), (b_input, b_state) = self._joined(ws, dtype), self._joined(bs, dtype)
         states = [state.astype(dtype, order="C") for state in states]
         gates = products.linear(x.astype(dtype, copy=False), w_input, b_input)
@@ -157,6 +156,9 @@ class RecurrentLayer(Fused):
     def unchain(self) -> None:
         super().unchain()
         vars(self).pop("_saved", None)
+
+    def multiply_adds(self, inputs: Arrays, y: Array) -> int:
+        return len(inputs[0]) * sum(weight.size for weight in self._parts(inputs)[2])
 
     def to_graph(self, g: Any, *inputs: Any) -> Any:
         x, states, ws, bs = self._parts(inputs)
