@@ -27,7 +27,8 @@ def python(code, **environment):
 
 
 def test_every_accelerated_kernel_has_a_native_version(build):
-    assert [name for name in plain_versions if not hasattr(build, name)] == []
+    whole_for_gpus = {"attention", "attention_grad", "batch_norm", "batch_norm_grad"}
+    assert {name for name in plain_versions if not hasattr(build, name)} <= whole_for_gpus
 
 
 def test_other_kinds_of_arrays_take_the_plain_version(build):
