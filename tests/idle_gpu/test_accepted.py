@@ -1,4 +1,4 @@
-"""CuPy accepts every call that Kusari makes, gives the host's shapes and dtypes, and never waits."""
+"""CuPy accepts every call of Kusari's, gives the host's shapes and dtypes, and never waits."""
 
 import re
 
