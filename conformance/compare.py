@@ -44,13 +44,9 @@ def mismatch(theirs, ours, tolerance):
     return f"off by {np.abs(ours - theirs).max():.3g} on values up to {scale:.3g}"
 
 
-def differences(theirs, ours, tolerances):
+def differences(theirs, ours, tolerance):
     """List the differences in what both computed, and what only Chainer did."""
-    found = {
-        key: mismatch(theirs[key], ours[key], tolerances.get(key, tolerances[None]))
-        for key in theirs
-        if key in ours
-    }
+    found = {key: mismatch(theirs[key], ours[key], tolerance) for key in theirs if key in ours}
     found.update({key: "only in Chainer" for key in theirs if key not in {*ours, "crash"}})
     if "crash" in ours:
         return [f"Kusari crashed with {ours['crash']}"]
@@ -59,9 +55,9 @@ def differences(theirs, ours, tolerances):
     return [f"{key}: {text}" for key, text in found.items() if text]
 
 
-def verdict(theirs, ours, tolerances, excuse):
+def verdict(theirs, ours, tolerance, excuse):
     """Return how a case came out, and its differences if they are faults."""
-    found = differences(theirs, ours, tolerances)
+    found = differences(theirs, ours, tolerance)
     if not found:
         return ("agree until Chainer fails" if "crash" in theirs else "agree"), []
     if ours.get("error") == "InvalidType" and theirs.get("error") in ("RuntimeError", "ValueError"):
@@ -84,8 +80,8 @@ def main():
             theirs = record([os.path.abspath(args.chainer_python)], plain, suite, folder, args.only)
             ours = record([sys.executable, "-m", "kusari", "run"], None, suite, folder, args.only)
         counts = Counter()
-        for name, (results, tolerances, excuse) in ours.items():
-            outcome, faults = verdict(theirs[name][0], results, tolerances, excuse)
+        for name, (results, tolerance, excuse) in ours.items():
+            outcome, faults = verdict(theirs[name][0], results, tolerance, excuse)
             counts[outcome] += 1
             if faults or (args.verbose and outcome != "agree"):
                 details = "; ".join(faults[:3]) or theirs[name][0].get("crash", excuse)

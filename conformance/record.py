@@ -29,7 +29,7 @@ def results_of(case):
 def main(suite, out, only):
     cases = importlib.import_module(f"conformance.suites.{suite}").cases(Path(out).parent)
     recorded = {
-        case.name: (results_of(case), {None: case.tolerance, **case.looser}, case.unlike_chainer)
+        case.name: (results_of(case), case.tolerance, case.unlike_chainer)
         for case in cases
         if re.search(only, case.name)
     }

@@ -1,7 +1,7 @@
 """Chainer programs whose results are compared. Each module has ``cases(scratch_folder)``."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import chainer
 import chainer.functions as F
@@ -17,7 +17,6 @@ class Case:
     tolerance: float = 1e-5
     unlike_chainer: str = ""
     raises: bool = False
-    looser: dict = field(default_factory=dict)  # other tolerances, by the names of values
 
 
 def flattened(result):

@@ -3,10 +3,12 @@
 Weights are the seeded initial ones. Batch normalization first takes its statistics from a batch,
 so that activations keep a sensible size through all the layers.
 
-float64 is the exact comparison. float32 runs the native kernels, but there rounding puts a few
-rectifiers on the other side of their kink, which moves the gradient by some percent.
+float64 is the exact comparison, and float32 runs the native kernels. There rounding puts a few
+rectifiers on the other side of their kink and changes a few pooled maxima, which would move the
+gradient by up to a quarter. So for the gradient, Kusari is held to Chainer's choices.
 """
 
+from contextlib import nullcontext
 from functools import partial
 
 import chainer
@@ -14,6 +16,7 @@ import numpy as np
 from chainercv2.model_provider import get_model
 
 from conformance.suites import Case, flattened, numbered, projection
+from conformance.suites.kinks import SameSides
 
 # The names, by the side of their input.
 ARCHITECTURES = {
@@ -36,12 +39,14 @@ ARCHITECTURES = {
     299: "inceptionv3 xception",
 }
 
+FLOAT32 = 5e-3  # as a share of an array's largest value
+
 # It normalizes pooled features, of which a batch of two has two, and that magnifies rounding.
 TOO_SENSITIVE_FOR_FLOAT32 = {"sknet50"}
 UNLIKE_CHAINER = {"nasnet_4a1056": "Chainer's average pooling spoils a gradient that it shares"}
 
 
-def run(name, side, dtype):
+def run(name, side, dtype, sides_file=None):
     with chainer.using_config("dtype", np.dtype(dtype)):
         net = get_model(name)
         for link in net.links():
@@ -52,8 +57,9 @@ def run(name, side, dtype):
             yield from numbered("output in training", flattened(net(batch)))
         x = chainer.Variable(batch[:1])
         with chainer.using_config("train", False):
-            outputs = flattened(net(x))
-        yield from numbered("output", outputs)
+            yield from numbered("output", flattened(net(batch[:1])))
+            with SameSides(sides_file, FLOAT32) if sides_file else nullcontext():
+                outputs = flattened(net(x))
         projection(outputs).backward()
         yield "input gradient", x.grad.copy()
 
@@ -64,7 +70,5 @@ def cases(folder):
             excuse = UNLIKE_CHAINER.get(name, "")
             yield Case(f"{name} float64", partial(run, name, side, "float64"), 1e-7, excuse)
             if name not in TOO_SENSITIVE_FOR_FLOAT32:
-                program = partial(run, name, side, "float32")
-                yield Case(
-                    f"{name} float32", program, 5e-3, excuse, looser={"input gradient": 0.25}
-                )
+                program = partial(run, name, side, "float32", folder / f"{name}.sides")
+                yield Case(f"{name} float32", program, FLOAT32, excuse)
