@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import kusari
-from kusari.compat.paths import PLACES
+from kusari.compat.paths import HOMES, PLACES
 
 
 def test_every_module_imports_and_every_place_exists():
@@ -21,6 +21,11 @@ def test_every_module_imports_and_every_place_exists():
         assert importlib.import_module(path).__name__ == path
     places = {place for row in PLACES.values() for place in row}
     assert [place for place in sorted(places) if not importlib.util.find_spec(place)] == []
+
+
+def test_unexported_names_come_from_the_table_alone():
+    assert [n for n, home in HOMES.items() if not hasattr(importlib.import_module(home), n)] == []
+    assert not hasattr(F.math.average, "_mean")  # Kusari's helper of that name does something else
 
 
 def test_the_objects_are_kusaris_own():

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
-import pkgutil
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from kusari.compat.paths import ALIASES, LEFT_OUT, PLACES
+from kusari.compat.paths import ALIASES, HOMES, LEFT_OUT, PLACES
 from kusari.utils.absent import absent
 
 _MISSING: Any = object()
@@ -26,39 +24,17 @@ _originals: dict[tuple[str, str], Any] = {}  # what assignments have replaced
 
 
 def _places(path: str) -> Iterator[ModuleType]:
-    for place in PLACES[path]:
-        try:
-            yield importlib.import_module(place)
-        except ModuleNotFoundError as error:
-            if not f"{place}.".startswith(f"{error.name}."):
-                raise
-
-
-@functools.cache
-def _modules_inside(package: ModuleType) -> list[str]:
-    return [m.name for m in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")]
-
-
-def _definitions(package: ModuleType, name: str, path: str) -> Iterator[tuple[ModuleType, Any]]:
-    """Yield what the modules inside `package` define as `name`, those most like `path` first."""
-    words = set(path.split("."))
-    for inner in sorted(_modules_inside(package), key=lambda m: -len(words & {*m.split(".")})):
-        module = importlib.import_module(inner)
-        value = vars(module).get(name, _MISSING)
-        if getattr(value, "__module__", None) == inner:
-            yield module, value
+    return map(importlib.import_module, PLACES[path])
 
 
 def _find(path: str, name: str) -> tuple[ModuleType | None, Any]:
     """Return the module of Kusari that has what Chainer calls ``path.name``, and that object."""
     for place in _places(path):
-        value = getattr(place, name, _MISSING)
-        if value is not _MISSING:
+        if (value := getattr(place, name, _MISSING)) is not _MISSING:
             return place, value
-    for place in _places(path):
-        if hasattr(place, "__path__") and place.__name__ != "kusari":
-            for definition in _definitions(place, name, path):
-                return definition
+    if any(HOMES.get(name, "").startswith(f"{p}.") for p in PLACES[path] if p != "kusari"):
+        home = importlib.import_module(HOMES[name])
+        return home, getattr(home, name)
     return None, _MISSING
 
 

@@ -1,8 +1,7 @@
 """Each of Chainer's modules, and the places in Kusari where its names are looked up.
 
 A row reads ``path -> places: submodules``. The submodules look where their parent does, unless
-they have a row of their own. A name that no place exports is sought in the modules inside the
-places, which is how node classes and update rules are found. "." is ``kusari`` itself.
+they have a row of their own. "." is ``kusari`` itself.
 """
 
 from __future__ import annotations
@@ -39,10 +38,11 @@ chainer.functions -> functions:
 chainer.functions.activation -> functions compat.internals: clipped_relu crelu elu hard_sigmoid
     leaky_relu log_softmax maxout prelu relu rrelu selu sigmoid softmax softplus swish tanh
 chainer.functions.array -> functions: as_strided broadcast cast concat copy depth2space diagonal
-    dstack expand_dims flatten flip fliplr flipud get_item hstack im2col moveaxis pad pad_sequence
+    dstack expand_dims flatten flip fliplr flipud get_item hstack moveaxis pad pad_sequence
     permutate repeat reshape resize_images rollaxis scatter_add select_item separate space2depth
     spatial_transformer_grid spatial_transformer_sampler split_axis squeeze stack swapaxes tile
     transpose transpose_sequence vstack where
+chainer.functions.array.im2col -> functions compat.internals:
 chainer.functions.connection -> functions compat.internals: bilinear convolution_2d convolution_nd
     deconvolution_2d deconvolution_nd deformable_convolution_2d_sampler depthwise_convolution_2d
     dilated_convolution_2d embed_id linear local_convolution_2d shift
@@ -154,6 +154,84 @@ onnx_chainer.replace_func -> onnx.replace_func:
 onnx_chainer.testing -> compat.onnx_chainer: input_generator
 """
 
+# What Chainer's programs import though no place exports it: node classes, bases and some helpers.
+_UNEXPORTED = """
+dataset.convert: _call_converter _concat_arrays _concat_arrays_with_padding
+dataset.tabular.sources: DelegateDataset
+datasets.image_dataset: _postprocess_image _read_image_as_array
+distributed.extensions.checkpoints: _MultiNodeCheckpointer
+distributed.extensions.snapshots: _MultiNodeSnapshot
+distributed.functions.batch_normalization: MultiNodeBatchNormalizationFunction
+distributed.functions.collective: AllGather AllToAll Bcast Gather Scatter
+distributed.functions.point_to_point: PseudoConnect Recv Send
+distributed.links.pipelines: _MultiNodeNStepRNN
+functions.activation.gated: GELU SiLU TanhGELU
+functions.activation.probabilities: LogSoftmax Softmax
+functions.activation.rectifiers: ClippedReLU ELU ELUGrad LeakyReLU ReLU Softplus
+functions.activation.squashing: Sigmoid SigmoidGrad Tanh TanhGrad
+functions.activation.variants: HardSigmoid PReLUFunction
+functions.array.axes: ExpandDims Flip Moveaxis Rollaxis Squeeze Swapaxes
+functions.array.broadcasting: BroadcastTo SumTo
+functions.array.indexing: GetItem GetItemGrad
+functions.array.joining: Concat Separate SplitAxis Stack
+functions.array.padding: Pad
+functions.array.rearranging: AsStrided Copy ScatterAdd
+functions.array.repeating: Repeat Tile
+functions.array.selection: SelectItem Where
+functions.array.sequences: PadSequence
+functions.array.shapes: Cast Identity Reshape Transpose
+functions.connection.convolution: Convolution2DFunction ConvolutionGradW ConvolutionND
+    Deconvolution2DFunction DeconvolutionND
+functions.connection.dense: LinearFunction
+functions.connection.embedding: EmbedIDFunction EmbedIDGrad
+functions.evaluation.scores: Accuracy BinaryAccuracy ClassificationSummary R2_score
+functions.forgetting: Forget
+functions.image.patches: Im2Col Shift
+functions.image.regions: ROIAverageAlign2D ROIAveragePooling2D ROIMaxAlign2D ROIMaxPooling2D
+    ROIPooling2D
+functions.image.resizing: ResizeImages
+functions.loss.binary: SigmoidCrossEntropy
+functions.loss.cross_entropy: SoftmaxCrossEntropy
+functions.loss.ctc: ConnectionistTemporalClassification
+functions.loss.regression: AbsoluteError HuberLoss MeanAbsoluteError MeanSquaredError SquaredError
+functions.math.arithmetic: Absolute Add AddConstant Div DivFromConstant Mul MulConstant MultiAdd Neg
+    PowConstVar PowVarConst PowVarVar Sub SubFromConstant
+functions.math.cumulative: Cumprod Cumsum Prod
+functions.math.exponential: Exp Expm1 Log Log10 Log1p Log2 LogSumExp Rsqrt Sqrt Square
+functions.math.extrema: ArgMax ArgMin Clip Max Maximum Min Minimum
+functions.math.fourier: FFT
+functions.math.linalg: BatchDet Cholesky Inv
+functions.math.products: MatMul
+functions.math.rounding: Fmod
+functions.math.sparse: CooMatMul
+functions.math.special: DiGamma Erf ErfInv Erfc ErfcInv Erfcx LGamma LogNdtr Ndtr Ndtri PolyGamma
+    Zeta
+functions.math.sums: Mean Sum
+functions.math.trigonometric: Arccos Arcsin Arctan Arctan2 Arctanh Cos Cosh Sin Sinh Tan
+functions.noise.dropping: Dropout Zoneout
+functions.normalization.batch: BatchNormalization FixedBatchNormalization
+functions.normalization.layer: LayerNormalization
+functions.normalization.per_example: GroupNormalization LocalResponseNormalization NormalizeL2
+functions.pooling.unpooling: Unpooling2D UnpoolingND Upsampling2D
+functions.pooling.windowed: AveragePooling2D AveragePoolingND MaxPoolingND Pooling2D PoolingND
+functions.rnn.cells: LSTM
+functions.rnn.layer: RecurrentLayer
+initializers.structured: _SamplingFilter
+iterators._statemachine: IteratorState iterator_statemachine
+links.connection.convolution_variants: DeformableConvolution2DSampler
+links.loss.vocabulary: BinaryHierarchicalSoftmaxFunction
+links.rnn.gru: GRUBase MGUBase
+links.rnn.lstm: LSTMBase
+links.rnn.n_step: NStepGRUBase NStepLSTMBase NStepRNNBase
+models.resnet: BottleneckA BottleneckB BuildingBlock ResNetLayers
+testing.cases: _TestError
+training.extensions.plots: _available
+training.extensions.progress: _IteratorProgressBar
+training.extensions.snapshots: _Snapshot _find_latest_snapshot _find_snapshot_files
+training.trainer: _ExtensionEntry
+training.updaters.parallel: _gather _scatter gather_grads gather_params scatter_grads scatter_params
+"""
+
 ALIASES = {
     "chainer.cuda": "chainer.backends.cuda",
     "chainer.backend.cuda": "chainer.backends.cuda",
@@ -179,14 +257,15 @@ LEFT_OUT = {
 """Whatever stands at or below these paths imports, and gives this reason when it is used."""
 
 
-def _parse(table: str) -> dict[str, list[str]]:
-    places = {}
-    for row in table.strip().replace("\n    ", " ").splitlines():
-        head, submodules = row.split(":")
-        path, _, *targets = head.split()
-        for name in path, *(f"{path}.{submodule}" for submodule in submodules.split()):
-            places[name] = [f"kusari.{target}".rstrip(".") for target in targets]
-    return places
+def _rows(table: str) -> list[list[list[str]]]:
+    rows = table.strip().replace("\n    ", " ").splitlines()
+    return [[part.split() for part in row.split(":")] for row in rows]
 
 
-PLACES = _parse(_TABLE)
+PLACES = {
+    name: [f"kusari.{target}".rstrip(".") for target in targets]
+    for (path, _, *targets), submodules in _rows(_TABLE)
+    for name in (path, *(f"{path}.{submodule}" for submodule in submodules))
+}
+HOMES = {name: f"kusari.{module}" for (module,), names in _rows(_UNEXPORTED) for name in names}
+"""The module of each unexported name. It is found under the paths with a place that holds that."""
