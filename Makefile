@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NATIVE := $(shell find native -type f) pyproject.toml
-BUILD_TOOLS := scikit-build-core nanobind numpy cmake ninja
+BUILD_TOOLS := scikit-build-core numpy cmake ninja
 # Without isolation and with a lasting build folder, only changed sources are compiled again.
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
 	-Cbuild-dir=build/$(2)

@@ -1,12 +1,25 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.26)
 project(kusari LANGUAGES CXX)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
-find_package(nanobind CONFIG REQUIRED)
+# Free-threaded Python has no stable ABI, and scikit-build-core then leaves the component empty.
+if(SKBUILD AND NOT SKBUILD_SABI_COMPONENT)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+else()
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+  set(stable_abi USE_SABI 3.11)
+endif()
 find_package(Threads REQUIRED)
+
+# FindPython's own NumPy target would tie the modules to one version of Python on Windows.
+if(NOT KUSARI_NUMPY_INCLUDE)
+  execute_process(
+    COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
+    OUTPUT_VARIABLE KUSARI_NUMPY_INCLUDE OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+endif()
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 option(KUSARI_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 set(flags_baseline "")
@@ -23,11 +36,13 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 # Each instruction set is a module of its own with hidden symbols, so the linker cannot pick an
 # AVX-512 copy of an inline function for code that must run without AVX-512.
 foreach(build IN LISTS KUSARI_BUILDS)
-  nanobind_add_module(${build} NOMINSIZE ${sources})
+  python_add_library(${build} MODULE ${stable_abi} WITH_SOABI ${sources})
   target_include_directories(${build} PRIVATE .)
-  target_link_libraries(${build} PRIVATE Python::NumPy Threads::Threads)
-  target_compile_definitions(${build} PRIVATE KUSARI_BUILD=${build})
-  target_compile_options(${build} PRIVATE ${flags_${build}} -ffp-contract=fast -fno-math-errno -Wall)
+  target_include_directories(${build} SYSTEM PRIVATE ${KUSARI_NUMPY_INCLUDE})
+  target_link_libraries(${build} PRIVATE Threads::Threads)
+  target_compile_definitions(${build} PRIVATE KUSARI_INIT=PyInit_${build})
+  target_compile_options(${build} PRIVATE
+    ${flags_${build}} -ffp-contract=fast -fno-math-errno -fno-stack-protector -Wall)
   target_precompile_headers(${build} PRIVATE core/kernel.h)
   if(KUSARI_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)

@@ -6,8 +6,9 @@
 // NotImplemented and runs its own version. A kernel must check every shape that it relies on.
 #pragma once
 
-#include <nanobind/nanobind.h>
+#include <Python.h>
 
+#include <memory>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -20,7 +21,21 @@
 namespace kusari {
 namespace python {
 
-namespace nb = nanobind;
+// Thrown when a call into Python has failed, and has left its exception set.
+struct Raised {};
+
+struct Release {
+  void operator()(PyObject* object) const { Py_DECREF(object); }
+};
+using Object = std::unique_ptr<PyObject, Release>;
+
+// Takes over the new reference that a call into Python returned.
+inline Object own(PyObject* object) {
+  if (!object) throw Raised();
+  return Object(object);
+}
+
+inline Object borrow(PyObject* object) { return Object(Py_NewRef(object)); }
 
 bool read(PyObject* object, Tensor& value);
 bool read(PyObject* object, Target& value);
@@ -39,25 +54,28 @@ bool read(PyObject* object, std::optional<T>& value) {
 template <class T>
 bool read(PyObject* object, std::vector<T>& values) {
   if (!PyTuple_Check(object)) return false;  // a list could change while the GIL is released
-  values.resize(PyTuple_GET_SIZE(object));
+  values.resize(PyTuple_Size(object));
   for (size_t i = 0; i < values.size(); ++i) {
-    if (!read(PyTuple_GET_ITEM(object, i), values[i])) return false;
+    if (!read(PyTuple_GetItem(object, i), values[i])) return false;
   }
   return true;
 }
 
-nb::object write(Tensor value);
-nb::object write(Integers value);
-inline nb::object write(double value) { return nb::float_(value); }
+Object write(Tensor value);
+Object write(Integers value);
+inline Object write(double value) { return own(PyFloat_FromDouble(value)); }
 
 template <class T>
-nb::object write(std::optional<T> value) {
-  return value ? write(std::move(*value)) : nb::none();
+Object write(std::optional<T> value) {
+  return value ? write(std::move(*value)) : borrow(Py_None);
 }
 
 template <class... T>
-nb::object write(std::tuple<T...> values) {
-  return std::apply([](T&... value) { return nb::make_tuple(write(std::move(value))...); }, values);
+Object write(std::tuple<T...> values) {
+  const auto pack = [](T&... value) {
+    return own(PyTuple_Pack(sizeof...(T), write(std::move(value)).get()...));
+  };
+  return std::apply(pack, values);
 }
 
 // Lets other Python threads run. If the interpreter exits meanwhile, the destructor never returns.
@@ -81,10 +99,10 @@ Index elements(const T& value) {
 }
 
 template <class Result, class... Args, size_t... I>
-nb::object call(Result (*kernel)(Args...), PyObject* arguments, std::index_sequence<I...>) {
+Object call(Result (*kernel)(Args...), PyObject* arguments, std::index_sequence<I...>) {
   std::tuple<std::decay_t<Args>...> values;
-  if (PyTuple_GET_SIZE(arguments) == sizeof...(Args) &&
-      (read(PyTuple_GET_ITEM(arguments, I), std::get<I>(values)) && ...)) {
+  if (PyTuple_Size(arguments) == sizeof...(Args) &&
+      (read(PyTuple_GetItem(arguments, I), std::get<I>(values)) && ...)) {
     const auto run = [&] {
       // Getting the GIL back from a busy thread takes far longer than a small kernel does.
       std::optional<WithoutGil> released;
@@ -94,21 +112,21 @@ nb::object call(Result (*kernel)(Args...), PyObject* arguments, std::index_seque
     try {
       if constexpr (std::is_void_v<Result>) {
         run();
-        return nb::none();
+        return borrow(Py_None);
       } else {
         return write(run());
       }
     } catch (const Unsupported&) {
     }
   }
-  return nb::borrow(Py_NotImplemented);
+  return borrow(Py_NotImplemented);
 }
 
-using Entry = nb::object (*)(PyObject* arguments);
+using Entry = Object (*)(PyObject* arguments);
 bool add_kernel(const char* name, Entry entry);
 
 template <class Result, class... Args>
-nb::object call(Result (*kernel)(Args...), PyObject* arguments) {
+Object call(Result (*kernel)(Args...), PyObject* arguments) {
   return call(kernel, arguments, std::index_sequence_for<Args...>());
 }
 

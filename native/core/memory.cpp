@@ -1,13 +1,12 @@
 #include "core/memory.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 #include <cstdint>
 #include <cstdlib>
 #include <ctime>
 #include <mutex>
 #include <vector>
+
+#include "core/platform.h"
 
 namespace kusari {
 
@@ -37,12 +36,13 @@ Block* place_block(void* allocation, uintptr_t address, size_t mapped_bytes, siz
 }
 
 Block* small_block(size_t bytes) {
+#if defined(KUSARI_SANITIZE)
   void* allocation = nullptr;
-  if (kReuse) {  // glibc's aligned allocation is several times slower than malloc
-    allocation = std::malloc(bytes + 2 * sizeof(Block));
-  } else if (posix_memalign(&allocation, sizeof(Block), bytes + sizeof(Block))) {
-    allocation = nullptr;
-  }
+  if (posix_memalign(&allocation, sizeof(Block), bytes + sizeof(Block))) allocation = nullptr;
+#else
+  // glibc's aligned allocation is several times slower than malloc.
+  void* allocation = std::malloc(bytes + 2 * sizeof(Block));
+#endif
   if (!allocation) throw OutOfMemory(bytes);
   return place_block(allocation, round_up(uintptr_t(allocation), sizeof(Block)), 0, 0);
 }
@@ -77,7 +77,7 @@ class Cache {
     try {
       free_.push_back(block);
     } catch (const std::bad_alloc&) {
-      munmap(block->allocation, block->mapped_bytes);
+      platform::unmap_pages(block->allocation, block->mapped_bytes);
       return;
     }
     cached_ += block->size_class;
@@ -116,15 +116,12 @@ class Cache {
     const size_t alignment = size >= kHugePage ? kHugePage : kPage;
     const size_t mapped = size + alignment + kPage;
     void* allocation;
-    while ((allocation = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
-                              -1, 0)) == MAP_FAILED) {
+    while (!(allocation = platform::map_pages(mapped))) {
       if (free_.empty()) return nullptr;
       release_oldest();
     }
     const uintptr_t start = round_up(uintptr_t(allocation), alignment);
-#if defined(MADV_HUGEPAGE)
-    if (size >= kHugePage) madvise(reinterpret_cast<void*>(start), size, MADV_HUGEPAGE);
-#endif
+    if (size >= kHugePage) platform::prefer_huge_pages(reinterpret_cast<void*>(start), size);
     // Arrays at equal offsets in their pages would compete for the same cache sets.
     const size_t stagger = mappings_++ * 7 % 63 * sizeof(Block);
     return place_block(allocation, start + stagger, mapped, size);
@@ -134,7 +131,7 @@ class Cache {
     Block* block = free_.front();
     free_.erase(free_.begin());
     cached_ -= block->size_class;
-    munmap(block->allocation, block->mapped_bytes);
+    platform::unmap_pages(block->allocation, block->mapped_bytes);
   }
 
   std::vector<Block*> free_;
@@ -144,7 +141,7 @@ class Cache {
 
 Cache* const cache = [] {
   const auto unlock = [] { cache->mutex.unlock(); };
-  pthread_atfork([] { cache->mutex.lock(); }, unlock, unlock);
+  platform::at_fork([] { cache->mutex.lock(); }, unlock, unlock);
   return new Cache;
 }();
 
@@ -156,18 +153,13 @@ struct ScratchStack {
   int depth = 0;
 };
 
-// Not thread_local: the C library aborts if it finds no memory for that.
-const pthread_key_t scratch_key = [] {
-  pthread_key_t key;
-  pthread_key_create(&key, [](void* stack) { delete static_cast<ScratchStack*>(stack); });
-  return key;
-}();
+const platform::PerThread stacks([](void* stack) { delete static_cast<ScratchStack*>(stack); });
 
 ScratchStack& scratch_stack() {
-  auto* stack = static_cast<ScratchStack*>(pthread_getspecific(scratch_key));
+  auto* stack = static_cast<ScratchStack*>(stacks.get());
   if (stack) return *stack;
   stack = new (std::nothrow) ScratchStack;
-  if (stack && pthread_setspecific(scratch_key, stack) == 0) return *stack;
+  if (stack && stacks.set(stack)) return *stack;
   delete stack;
   throw OutOfMemory(sizeof(ScratchStack));
 }

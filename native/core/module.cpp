@@ -1,7 +1,13 @@
 // The Python module, and the only code that touches NumPy's C API.
-#include <unistd.h>
-
 #include "core/kernel.h"
+// Python's header, above, must come before the standard ones.
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <stdexcept>
+#include <thread>
+
+#include "core/platform.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
@@ -9,9 +15,14 @@
 namespace kusari::python {
 namespace {
 
-std::vector<std::pair<const char*, Entry>>& kernels() {
-  static std::vector<std::pair<const char*, Entry>> list;
-  return list;
+struct Kernel {
+  PyMethodDef method;
+  Entry entry;
+};
+
+std::vector<Kernel>& kernels() {
+  static auto* list = new std::vector<Kernel>;  // Python's functions point into it to the end
+  return *list;
 }
 
 template <class T>
@@ -32,40 +43,57 @@ bool read_array(PyObject* object, int type, Array<T>& value) {
 
 // The array's base keeps the buffer, which so returns to the cache when the last view has died.
 template <class T>
-nb::object write_array(Array<T>& value, int type) {
-  if (!value.owner) throw std::logic_error("A kernel returned memory that it does not own.");
+Object write_array(Array<T>& value, int type) {
+  if (!value.owner) throw std::runtime_error("A kernel returned memory that it does not own.");
   npy_intp shape[kMostAxes], strides[kMostAxes];
   for (int axis = 0; axis < value.rank(); ++axis) {
     shape[axis] = value.shape[axis];
     strides[axis] = value.strides[axis] * Index(sizeof(T));
   }
-  nb::object array = nb::steal(PyArray_New(&PyArray_Type, value.rank(), shape, type, strides,
-                                           value.data, 0, NPY_ARRAY_WRITEABLE, nullptr));
-  if (!array) throw nb::python_error();
+  Object array = own(PyArray_New(&PyArray_Type, value.rank(), shape, type, strides, value.data, 0,
+                                 NPY_ARRAY_WRITEABLE, nullptr));
   Buffer::Block* block = value.owner.detach();
   PyObject* base = PyCapsule_New(block, nullptr, [](PyObject* capsule) {
     Buffer::drop(static_cast<Buffer::Block*>(PyCapsule_GetPointer(capsule, nullptr)));
   });
   if (!base) Buffer::drop(block);
-  if (!base || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), base) < 0) {
-    throw nb::python_error();
+  if (!base || PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.get()), base) < 0) {
+    throw Raised();
   }
   return array;
 }
 
-nb::list instruction_sets() {
-  nb::list names;
+PyObject* instruction_sets(PyObject*, PyObject*) {
 #if defined(__x86_64__)
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-      names.append("avx512");
+      return Py_BuildValue("[sss]", "avx512", "avx2", "baseline");
     }
-    names.append("avx2");
+    return Py_BuildValue("[ss]", "avx2", "baseline");
   }
 #endif
-  names.append("baseline");
-  return names;
+  return Py_BuildValue("[s]", "baseline");
+}
+
+PyObject* cores(PyObject*, PyObject*) try {
+  const platform::Cores counts = platform::count_cores();
+  return Py_BuildValue("ii", counts.present, counts.usable);
+} catch (const std::bad_alloc&) {
+  return PyErr_NoMemory();
+}
+
+PyObject* threads(PyObject*, PyObject*) { return PyLong_FromLong(thread_count()); }
+
+PyObject* set_threads(PyObject*, PyObject* arguments) {
+  int count;
+  if (!PyArg_ParseTuple(arguments, "i", &count)) return nullptr;
+  set_thread_count(count);
+  return Py_NewRef(Py_None);
+}
+
+PyObject* rehearse(PyObject*, PyObject* is_on) {
+  return PyFloat_FromDouble(rehearse_threads(is_on == Py_True));
 }
 
 // While Python exits, it ends a daemon thread that asks for the GIL by unwinding its stack. That
@@ -74,18 +102,21 @@ nb::list instruction_sets() {
   struct Stop {
     bool unwinding = true;
     ~Stop() {
-      while (unwinding) pause();
+      while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
     }
   } stop;
   PyEval_RestoreThread(state);
   stop.unwinding = false;
 }
 
-nb::object run_kernel(const char* name, Entry entry, PyObject* arguments) {
+// Each kernel's Python function is bound to the kernel's number.
+PyObject* run_kernel(PyObject* number, PyObject* arguments) {
+  const Kernel& kernel = kernels()[PyLong_AsSize_t(number)];
   prepare_to_throw();
   age_cached_buffers();
   try {
-    return entry(arguments);
+    return kernel.entry(arguments).release();
+  } catch (const Raised&) {
   } catch (const std::bad_alloc& error) {
     char amount[32] = "working memory";  // the standard containers do not say how much
     if (const auto* known = dynamic_cast<const OutOfMemory*>(&error)) {
@@ -97,17 +128,51 @@ nb::object run_kernel(const char* name, Entry entry, PyObject* arguments) {
     PyErr_Format(PyExc_MemoryError,
                  "Unable to allocate %s in the kernel '%s'. Check the shapes, or use a smaller "
                  "batch.",
-                 amount, name);
-    return {};  // null, which tells Python of the error
+                 amount, kernel.method.ml_name);
+  } catch (const std::out_of_range& error) {
+    PyErr_SetString(PyExc_IndexError, error.what());
+  } catch (const std::logic_error& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
   }
+  return nullptr;
 }
+
+int fill_module(PyObject* module) try {
+  if (_import_array() < 0) return -1;
+  for (size_t i = 0; i < kernels().size(); ++i) {
+    PyMethodDef& method = kernels()[i].method;
+    const Object function =
+        own(PyCFunction_NewEx(&method, own(PyLong_FromSize_t(i)).get(), nullptr));
+    if (PyModule_AddObjectRef(module, method.ml_name, function.get()) < 0) return -1;
+  }
+  return 0;
+} catch (const Raised&) {
+  return -1;
+}
+
+PyMethodDef functions[] = {{"instruction_sets", instruction_sets, METH_NOARGS, nullptr},
+                           {"cores", cores, METH_NOARGS, nullptr},
+                           {"threads", threads, METH_NOARGS, nullptr},
+                           {"set_threads", set_threads, METH_VARARGS, nullptr},
+                           {"rehearse_threads", rehearse, METH_O, nullptr},
+                           {}};
+
+PyModuleDef_Slot slots[] = {{Py_mod_exec, reinterpret_cast<void*>(fill_module)},
+#if defined(Py_GIL_DISABLED)
+                            {Py_mod_gil, Py_MOD_GIL_NOT_USED},
+#endif
+                            {}};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "kernels", nullptr, 0, functions, slots};
 
 }  // namespace
 
 WithoutGil::~WithoutGil() { take_gil(state_); }
 
 bool add_kernel(const char* name, Entry entry) {
-  kernels().emplace_back(name, entry);
+  kernels().push_back({{name, run_kernel, METH_VARARGS, nullptr}, entry});
   return true;
 }
 
@@ -141,10 +206,10 @@ bool read(PyObject* object, bool& value) {
 }
 
 bool read(PyObject* object, Axes& value) {
-  if (!PyTuple_Check(object) || PyTuple_GET_SIZE(object) > kMostAxes) return false;
-  value.rank = PyTuple_GET_SIZE(object);
+  if (!PyTuple_Check(object) || PyTuple_Size(object) > kMostAxes) return false;
+  value.rank = PyTuple_Size(object);
   for (int i = 0; i < value.rank; ++i) {
-    if (!read(PyTuple_GET_ITEM(object, i), value[i])) return false;
+    if (!read(PyTuple_GetItem(object, i), value[i])) return false;
   }
   return true;
 }
@@ -153,10 +218,10 @@ bool read(PyObject* object, Windows& value) {
   constexpr Index WindowAxis::* kFields[] = {&WindowAxis::ksize,   &WindowAxis::stride,
                                              &WindowAxis::pad,     &WindowAxis::dilate,
                                              &WindowAxis::in_size, &WindowAxis::out_size};
-  if (!PyTuple_Check(object) || PyTuple_GET_SIZE(object) != 6) return false;
+  if (!PyTuple_Check(object) || PyTuple_Size(object) != 6) return false;
   for (int i = 0; i < 6; ++i) {
     Axes field;
-    if (!read(PyTuple_GET_ITEM(object, i), field) || field.rank < 1 || field.rank > 3) return false;
+    if (!read(PyTuple_GetItem(object, i), field) || field.rank < 1 || field.rank > 3) return false;
     if (i > 0 && field.rank != value.rank) return false;
     value.rank = field.rank;
     // Within these limits, no product that describes a position overflows.
@@ -169,24 +234,9 @@ bool read(PyObject* object, Windows& value) {
   return value.taps() <= 1 << 24;
 }
 
-nb::object write(Tensor value) { return write_array(value, NPY_FLOAT32); }
-nb::object write(Integers value) { return write_array(value, NPY_INT32); }
+Object write(Tensor value) { return write_array(value, NPY_FLOAT32); }
+Object write(Integers value) { return write_array(value, NPY_INT32); }
 
 }  // namespace kusari::python
 
-// One more level of macros expands KUSARI_BUILD before NB_MODULE pastes it into a name.
-#define KUSARI_MODULE(name, variable) NB_MODULE(name, variable)
-
-KUSARI_MODULE(KUSARI_BUILD, module) {
-  using namespace kusari::python;
-  if (_import_array() < 0) throw nb::python_error();
-  module.def("instruction_sets", instruction_sets);
-  module.def("threads", kusari::thread_count);
-  module.def("set_threads", kusari::set_thread_count);
-  module.def("rehearse_threads", kusari::rehearse_threads);
-  for (const auto& kernel : kernels()) {
-    module.def(kernel.first, [kernel](nb::args args) {
-      return run_kernel(kernel.first, kernel.second, args.ptr());
-    });
-  }
-}
+PyMODINIT_FUNC KUSARI_INIT() { return PyModuleDef_Init(&kusari::python::definition); }

@@ -1,8 +1,5 @@
 #include "core/threads.h"
 
-#include <pthread.h>
-#include <signal.h>
-
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -15,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "core/platform.h"
+
 namespace kusari {
 namespace {
 
@@ -26,17 +25,11 @@ constexpr auto kSpinTime = std::chrono::microseconds(1000);
 
 std::atomic<int> wanted_threads{1};
 
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
-}
-
 // Spins until `done` or the deadline. Every few microseconds it offers the core to other threads.
 template <class F>
 bool spin_until(Clock::time_point deadline, F done) {
   for (;; std::this_thread::yield()) {
-    for (int i = 0; i < 128; ++i, relax()) {
+    for (int i = 0; i < 128; ++i, platform::relax()) {
       if (done()) return true;
     }
     if (Clock::now() > deadline) return false;
@@ -129,15 +122,12 @@ class Pool {
   // Returns how many of these threads there are, with the caller.
   int grow(int threads) {
     if (threads_ >= threads) return threads;
-    sigset_t all, previous;  // signals belong to Python's threads
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    const platform::SignalsBlocked blocked;
     try {
       while (threads_ < threads && start_worker(threads_)) ++threads_;
     } catch (const std::exception&) {
       // The threads that did start share the work.
     }
-    pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     return threads_;
   }
 
@@ -217,7 +207,7 @@ class Pool {
 // Never destroyed, since workers may outlive static destructors. A forked child has none of the
 // workers, so it abandons the parent's pool.
 Pool* pool = [] {
-  pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+  platform::at_fork(nullptr, nullptr, [] { pool = new Pool; });
   return new Pool;
 }();
 

@@ -10,9 +10,13 @@ from typing import Any
 _RANKS = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS", "MV2_COMM_WORLD_LOCAL_SIZE")
 
 
+def _baseline() -> Any:
+    return importlib.import_module("kusari._native.baseline")
+
+
 def instruction_sets() -> list[str]:
     """List the builds that this CPU can run, best first."""
-    return list(importlib.import_module("kusari._native.baseline").instruction_sets())
+    return list(_baseline().instruction_sets())
 
 
 def _positive(name: str) -> int | None:
@@ -21,13 +25,12 @@ def _positive(name: str) -> int | None:
 
 
 def default_threads() -> int:
-    """Take the count from the environment, or share the usable cores among this host's ranks."""
+    """Take the count from the environment, or share the physical cores among this host's ranks."""
     if chosen := _positive("KUSARI_NUM_THREADS") or _positive("OMP_NUM_THREADS"):
         return chosen
-    cores = os.cpu_count() or 1
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cores
+    cores, usable = _baseline().cores()
     ranks = next(filter(None, map(_positive, _RANKS)), 1)
-    return max(1, min(usable, cores // ranks, _container_limit() or cores))
+    return int(max(1, min(usable, cores // ranks, _container_limit() or cores)))
 
 
 def _container_limit() -> int | None:
