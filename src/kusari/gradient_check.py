@@ -11,7 +11,7 @@ import numpy as np
 from kusari.autograd import Variable, as_array, backward
 from kusari.backend import get_array_module, get_device_from_array, is_array
 from kusari.backend.devices import CPU
-from kusari.configuration import force_backprop_mode
+from kusari.configuration import force_backprop_mode, using_config
 from kusari.utils.array import Array
 
 __all__ = [
@@ -80,7 +80,8 @@ def _rise(
     smoothness: tuple[float, float] | None,
 ) -> float:
     """Return how much the weighted sum of the outputs grows from step -1 to step 1."""
-    samples = [outputs_at(step) for step in (_STEPS.tolist() if smoothness else (-1, 1))]
+    with using_config("type_check", False):  # widened inputs may meet weights that are not
+        samples = [outputs_at(step) for step in (_STEPS.tolist() if smoothness else (-1, 1))]
     if len(samples[0]) != len(grad_outputs):
         raise ValueError(f"There are {len(samples[0])} outputs but {len(grad_outputs)} gradients.")
     if smoothness:
@@ -198,6 +199,12 @@ def _random_direction(arrays: Sequence[Array]) -> list[Array]:
     ]
 
 
+def _step_between(low: Array, high: Array) -> Array:
+    """A NaN or an infinity, such as a missing label, has not moved."""
+    low, high = (np.nan_to_num(_on_host(x), posinf=0, neginf=0) for x in (low, high))
+    return high.astype(np.float64) - low
+
+
 def check_backward(
     func: Callable[..., Any],
     x_data: Any,
@@ -265,9 +272,7 @@ def check_backward(
         for leaf, center, grad in zip(leaves, centers, grads, strict=True):
             leaf.array, leaf.grad = center, grad
     # Along the step that was really taken, after rounding.
-    steps = [
-        high.astype(np.float64) - low for low, high in zip(reached[-1], reached[1], strict=True)
-    ]
+    steps = list(map(_step_between, reached[-1], reached[1]))
     if any(step.size for step in steps) and not any(step.any() for step in steps):
         raise ValueError(f"eps={eps} is too small to change the inputs. Pass dtype=numpy.float64.")
     predicted = sum(_dot(g, step) for g, step in zip(grads, steps, strict=True) if g is not None)

@@ -6,7 +6,7 @@ import copy
 import json
 import threading
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, ContextDecorator, suppress
+from contextlib import AbstractContextManager, ContextDecorator
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,11 @@ from kusari.backend import get_array_module, get_device_from_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
 from kusari.utils.blocks import SureExit
+from kusari.utils.notices import warn
 
 __all__ = ["DictSummary", "Reporter", "Summary", "get_current_reporter", "report", "report_scope"]
+
+_NOT_STORED = "The file holds no statistics, so the next report averages only what follows."
 
 
 class _Active(threading.local):
@@ -187,7 +190,11 @@ class Summary:
             return mean, get_array_module(self._scatter).sqrt(self._scatter / self._n)
 
     def serialize(self, serializer: Any) -> None:
-        self._x = np.float64(serializer("_x", float(self._x)))
+        try:
+            self._x = np.float64(serializer("_x", float(self._x)))
+        except KeyError:  # Chainer 3 and earlier stored none
+            warn(_NOT_STORED)
+            return
         self._x2 = np.float64(serializer("_x2", float(self._x2)))
         # Chainer loads a count only as an integer, and stores a sum of weights as a float.
         n = float(serializer("_n", float(self._n) if hasattr(serializer, "load") else self._n))
@@ -237,9 +244,11 @@ class DictSummary:
         return statistics
 
     def serialize(self, serializer: Any) -> None:
-        names = list(self._summaries)
-        with suppress(KeyError):  # early versions of Chainer stored none
-            names = json.loads(str(serializer("_names", json.dumps(names))))
+        try:
+            names = json.loads(str(serializer("_names", json.dumps(list(self._summaries)))))
+        except KeyError:
+            warn(_NOT_STORED)
+            names = []
         summaries = {name: self._summaries.get(name) or Summary() for name in names}
         for index, summary in enumerate(summaries.values()):
             summary.serialize(serializer["_summaries"][str(index)])

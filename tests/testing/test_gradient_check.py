@@ -82,3 +82,36 @@ def test_a_step_that_rounds_to_nothing_does_not_pass():
     x = np.full(2, 100, np.float16)
     with pytest.raises(ValueError, match="too small"):
         check_backward(square(lambda x: 0 * x), x, x)
+
+
+@pytest.mark.parametrize("missing", [np.nan, np.inf])
+def test_a_label_that_is_masked_out_is_no_failure(missing):
+    def error(slope):
+        def masked(y, label):
+            gap = y - label
+            return F.sum(square(slope)(F.where(np.isfinite(gap.array), gap, np.zeros(3)))[0])
+
+        return masked
+
+    inputs = np.array([0.5, -1, 2]), np.array([0.25, missing, 1])
+    check_backward(error(lambda x: 2 * x), inputs, None)
+    with pytest.raises(AssertionError, match="check_backward failed"):
+        check_backward(error(lambda x: 3 * x), inputs, None)
+
+
+@pytest.mark.parametrize(
+    "make, shapes",
+    [
+        (lambda: L.Deconvolution2D(2, 3, 2), [(1, 2, 3, 3)]),
+        (lambda: L.Convolution2D(2, 3, 2), [(1, 2, 3, 3)]),
+        (lambda: L.Linear(2, 3), [(4, 2)]),
+        (lambda: L.ChildSumTreeLSTM(2, 3), [(4, 3)] * 4 + [(4, 2)]),
+        (lambda: L.NaryTreeLSTM(2, 3), [(4, 3)] * 4 + [(4, 2)]),
+    ],
+)
+def test_a_float32_link_is_checked_in_float64(make, shapes, rng):
+    link, xs = make(), [rng.randn(*shape).astype("f") for shape in shapes]
+    ys = link(*xs)
+    gys = [rng.randn(*y.shape).astype("f") for y in (ys if isinstance(ys, tuple) else [ys])]
+    for params in [], list(link.params())[:1]:
+        check_backward(link, xs, gys, params, dtype=np.float64, atol=1e-4)

@@ -170,3 +170,42 @@ def test_small_helpers():
     testing.assert_allclose(np.linalg.svd(matrix)[1], [3, 1])
     with pytest.raises(AssertionError), testing.assert_warns(UserWarning):
         pass
+
+
+def test_a_key_may_hold_several_names():
+    rows = testing.product({"shape,fans": [((2,), 1), ((3,), 4)], "dtype": ["f"]})
+    assert rows == [
+        {"dtype": "f", "shape": (2,), "fans": 1},
+        {"dtype": "f", "shape": (3,), "fans": 4},
+    ]
+
+
+@testing.parameterize({"low,high": (1, 2)})
+class TestSeveralNames(unittest.TestCase):
+    def test_they_are_split(self):
+        assert (self.low, self.high) == (1, 2)
+
+
+@pytest.mark.parametrize("scipy_scale, onebyone", [(1, False), (1, True), (1.2, False)])
+def test_distribution_unittest_tells_right_from_wrong(scipy_scale, onebyone):
+    from scipy import stats
+
+    values = {"cdf", "entropy", "icdf", "log_prob", "sample", "stddev", "survival", "variance"}
+
+    class Case(testing.distribution_unittest):
+        shape, sample_shape, is_variable, scipy_onebyone = (2,), (1,), True, onebyone
+        dist, scipy_dist = kusari.distributions.Normal, stats.norm
+
+        def setUp_configure(self):
+            self.params = {"loc": np.array([0, 1], "f"), "scale": np.array([1, 2], "f")}
+            self.scipy_params = {**self.params, "scale": self.params["scale"] * scipy_scale}
+            self.test_targets = {"batch_shape", "event_shape", "mean", "support", *values}
+
+        def sample_for_test(self):
+            return np.array([[0.5, -1]], "f")
+
+    names = [name for name in dir(Case) if name.startswith("test_") and name.endswith("_cpu")]
+    result = unittest.TestSuite(map(Case, names)).run(unittest.TestResult())
+    failed = {case._testMethodName[5:-4] for case, _ in result.failures}
+    assert not result.errors and result.testsRun - len(result.skipped) == 12
+    assert failed == (set() if scipy_scale == 1 else values)

@@ -87,3 +87,9 @@ def test_a_stored_summary_goes_on_with_or_without_its_newer_entry(weight, kind):
         loaded = Summary()
         kusari.serializers.NpzDeserializer({n: serializer.target[n] for n in names}).load(loaded)
         assert loaded.make_statistics() == pytest.approx((3, 2))
+
+
+@pytest.mark.parametrize("summary", [Summary(), DictSummary()])
+def test_a_file_without_statistics_loads_with_a_warning(summary):
+    with pytest.warns(UserWarning, match="no statistics"):
+        summary.serialize(kusari.serializers.NpzDeserializer({}))

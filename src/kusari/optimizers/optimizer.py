@@ -40,6 +40,22 @@ def _may_wait(params: list[Parameter]) -> bool:
     return True
 
 
+class _WithCount(Deserializer):
+    """A rule's entries in a file of Chainer 1 or 2, where only the optimizer counted updates."""
+
+    def __init__(self, entries: Any, t: int) -> None:
+        self.entries, self.t = entries, t
+
+    def __getitem__(self, key: str) -> Any:
+        return self.entries[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.entries
+
+    def __call__(self, key: str, value: Any) -> Any:
+        return self.t if key == "t" else self.entries(key, value)
+
+
 class Optimizer:
     """Base of optimizers. Most derive from `GradientMethod`.
 
@@ -176,8 +192,10 @@ class Optimizer:
         self.t = serializer("t", self.t)
         self.epoch = serializer("epoch", self.epoch)
         is_loading = isinstance(serializer, Deserializer)
-        for path, param, rule in self._named_rules():
-            part = serializer[path]
+        rules = list(self._named_rules())
+        shares_count = is_loading and not any("t" in serializer[path] for path, _, _ in rules)
+        for path, param, rule in rules:
+            part = _WithCount(serializer[path], self.t) if shares_count else serializer[path]
             # A lazy layer may have got its shape since the last update, in an evaluation.
             if is_loading or (rule.state is None and rule.t > 0 and rule.enabled):
                 rule._expect_state_for(param)

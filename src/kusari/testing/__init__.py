@@ -11,6 +11,7 @@ from kusari.testing.cases import (
     LinkTestCase,
     LinkTestError,
 )
+from kusari.testing.distributions import distribution_unittest
 from kusari.testing.helpers import (
     assert_warns,
     generate_matrix,
@@ -46,6 +47,7 @@ __all__ = [
     "attr",
     "backend",
     "condition",
+    "distribution_unittest",
     "fix_random",
     "from_pytest_parameterize",
     "generate_matrix",

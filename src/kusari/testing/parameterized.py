@@ -50,7 +50,8 @@ def parameterize(*params: Parameters) -> Callable[[Any], Variants]:
     """Run a test class once for each dict, whose items become its attributes. It stacks."""
 
     def variants(base: type) -> Iterable[tuple[str, Parameters]]:
-        for number, param in enumerate(params):
+        for number, given in enumerate(params):
+            (param,) = product({names: [values] for names, values in given.items()})
             label = ", ".join(f"{name}={_short(param[name])}" for name in sorted(param))
             yield (
                 f"param_{number}_{{{label}}}",
@@ -72,19 +73,19 @@ def product_dict(*parameters: Iterable[Parameters]) -> list[Parameters]:
 
 
 def product(parameter: dict[str, Iterable[Any]] | list[list[Parameters]]) -> list[Parameters]:
-    """List every combination of the values given for each name.
+    """List every combination of the values given for each name, or for several as in "a,b".
 
     >>> product({"b": [1, 2], "a": [0]})
     [{'a': 0, 'b': 1}, {'a': 0, 'b': 2}]
     """
     if isinstance(parameter, dict):
-        return product_dict(*([{name: x} for x in parameter[name]] for name in sorted(parameter)))
+        return product_dict(*(from_pytest_parameterize(k, parameter[k]) for k in sorted(parameter)))
     if not all(isinstance(part, list) for part in parameter):
         raise TypeError("product takes a dict of lists, or a list of lists of dicts.")
     return product_dict(*parameter)
 
 
-def from_pytest_parameterize(names: str, values: Sequence[Any]) -> list[Parameters]:
+def from_pytest_parameterize(names: str, values: Iterable[Any]) -> list[Parameters]:
     """Turn pytest's form, ``"a,b", [(1, 2)]``, into dicts."""
     keys = [name.strip() for name in names.split(",")]
     return [dict(zip(keys, row if len(keys) > 1 else [row], strict=True)) for row in values]
