@@ -23,6 +23,7 @@ lint: .venv/test.stamp .venv/lint.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --strict --follow-imports=silent examples/typed.py
 	$(BIN)/lint-imports
 
 # Python itself is not instrumented, so the runtimes are preloaded and its leaks are ignored.

@@ -2,8 +2,9 @@
 
 import importlib
 import importlib.util
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from kusari import _lent as _lent
 from kusari import backend, configuration, functions, initializers, links, utils
 from kusari.autograd import (
     Function,
@@ -36,6 +37,12 @@ from kusari.links.chain import Chain, ChainList
 from kusari.links.link import Link
 from kusari.links.link_hook import LinkHook
 from kusari.links.sequential import Sequential
+
+if TYPE_CHECKING:  # the commonest of the names that load late
+    from kusari.inspection import pick as pick
+    from kusari.inspection import summary as summary
+    from kusari.optimizers import Optimizer as Optimizer
+    from kusari.reporter import report as report
 
 __version__ = "0.1.0"
 

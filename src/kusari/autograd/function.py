@@ -12,6 +12,7 @@ from kusari.autograd.variable import Operand, as_array, computed, peek
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
 from kusari.utils import force_array, type_check
+from kusari.utils.array import Array
 
 
 class Function:
@@ -66,7 +67,7 @@ class Function:
         return self.node.stack
 
     @property
-    def output_data(self) -> Arrays:
+    def output_data(self) -> tuple[Array | None, ...]:
         return self.node.output_data
 
     @property
@@ -87,15 +88,15 @@ class Function:
     def forward_gpu(self, inputs: Arrays) -> Arrays:
         raise NotImplementedError(f"{self.label} defines neither forward nor forward_gpu.")
 
-    def backward(self, inputs: Arrays, grad_outputs: Arrays) -> Arrays:
+    def backward(self, inputs: Arrays, grad_outputs: Arrays) -> tuple[Array | None, ...]:
         """Return a gradient array or None for each input."""
         on_gpu = any(map(is_gpu_array, (*inputs, *grad_outputs)))
         return (self.backward_gpu if on_gpu else self.backward_cpu)(inputs, grad_outputs)
 
-    def backward_cpu(self, inputs: Arrays, grad_outputs: Arrays) -> Arrays:
+    def backward_cpu(self, inputs: Arrays, grad_outputs: Arrays) -> tuple[Array | None, ...]:
         return (None,) * len(inputs)
 
-    def backward_gpu(self, inputs: Arrays, grad_outputs: Arrays) -> Arrays:
+    def backward_gpu(self, inputs: Arrays, grad_outputs: Arrays) -> tuple[Array | None, ...]:
         return (None,) * len(inputs)
 
     def retain_inputs(self, indexes: Iterable[int]) -> None:
@@ -148,9 +149,9 @@ class FunctionAdapter(FunctionNode):
     ) -> Sequence[Any]:
         self._function._applied_node = weakref.ref(self)  # it may have been called again since
         kept = dict(self._retained_inputs())
-        inputs = tuple(kept.get(i) for i in range(len(self.inputs)))
+        inputs: Any = tuple(kept.get(i) for i in range(len(self.inputs)))
         grads = self._function.backward(inputs, tuple(map(as_array, grad_outputs)))
-        asked = tuple(
+        asked: Any = tuple(
             None if grad is None else force_array(grad)
             for grad in self._asked(target_input_indexes, grads)
         )

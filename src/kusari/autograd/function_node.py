@@ -273,7 +273,7 @@ class FunctionNode:
         return revived
 
     @property
-    def output_data(self) -> Arrays:
+    def output_data(self) -> tuple[Array | None, ...]:
         """One entry for each output: its array if it was retained, and otherwise None."""
         if self._output_indexes_to_retain is None or self.outputs is None:
             raise RuntimeError(f"{self.label} retained no output; call retain_outputs in forward.")

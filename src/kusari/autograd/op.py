@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from kusari.autograd.function_node import FunctionNode
-from kusari.autograd.variable import Operand, Variable
+from kusari.autograd.variable import Variable
 
 
 class Op(FunctionNode):
@@ -50,14 +50,14 @@ class Op(FunctionNode):
             # A subclass in Chainer's style may call super().forward_cpu.
             cls.forward_cpu = cls.forward_gpu = own["forward"]  # type: ignore[method-assign]
 
-    def on(self, *xs: Operand) -> Any:
+    def on(self, *xs: Any) -> Any:
         """Return the first output: recorded for Variables, straight from the kernel for arrays."""
         for x in xs:
             if isinstance(x, Variable):
                 return self.apply(xs)[0]
         return self.forward(xs)[0]
 
-    def on_all(self, *xs: Operand) -> tuple[Any, ...]:
+    def on_all(self, *xs: Any) -> tuple[Any, ...]:
         """Like `on`, but return every output."""
         for x in xs:
             if isinstance(x, Variable):

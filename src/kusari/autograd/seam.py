@@ -141,7 +141,7 @@ class _Views(Guard):
         converted = c_ordered(whole)
         if node._guard is not self:
             return super().on_read(node, array)
-        moved = {id(view): layout.same_view(view, whole, converted) for _, view in held}
+        moved: Any = {id(view): layout.same_view(view, whole, converted) for _, view in held}
         for member, view in held:
             if moved[id(view)] is None:  # with C order, it would have been a copy all along
                 member._guard = UNREAD

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, overload
 
 import numpy as np
 
@@ -22,7 +22,7 @@ NEVER_CLEARED: Any = object()
 """The gradient of a new Parameter. It reads as NaN, which exposes a forgotten `cleargrads`."""
 
 
-def _checked(array: Any) -> Array:
+def _checked(array: Any) -> Any:
     if array is None or is_array(array):
         return array
     hint = "Use its .array" if isinstance(array, Variable) else "Convert it with numpy.asarray"
@@ -47,19 +47,19 @@ class Variable:
     __array_priority__ = 200  # makes `array * variable` call __rmul__
     __hash__ = None  # type: ignore[assignment]
 
-    _data: list[Array]  # one element: shallow copies share the list, and so a later array
+    _data: list[Any]  # one element: shallow copies share the list, and so a later array
     _node: VariableNode
-    _whole: Array = None  # the unread result that this is a view of; see `seam`
+    _whole: Array | None = None  # the unread result that this is a view of; see `seam`
     _grad: Any = None  # an array, or a Variable once one was given or asked for
     _loss_scale: float | None = None
     layout = None
 
     def __init__(
         self,
-        data: Array = None,
+        data: Array | None = None,
         *,
         name: str | None = None,
-        grad: Array = None,
+        grad: Array | None = None,
         requires_grad: bool = True,
         layout: None = None,
     ) -> None:
@@ -155,7 +155,7 @@ class Variable:
     # The gradient
 
     @property
-    def grad(self) -> Array:
+    def grad(self) -> Array | Any:
         """The gradient as an array, or None."""
         grad = self._grad
         if grad is NEVER_CLEARED:
@@ -165,7 +165,7 @@ class Variable:
         return grad.array if isinstance(grad, Variable) else grad
 
     @grad.setter
-    def grad(self, grad: Array) -> None:
+    def grad(self, grad: Array | None) -> None:
         grad = np.asarray(grad) if isinstance(grad, np.generic) else _checked(grad)
         self._check_grad(grad)
         self._grad = grad
@@ -184,7 +184,7 @@ class Variable:
         self._check_grad(peek(grad))
         self._grad = grad
 
-    def _check_grad(self, grad: Array) -> None:
+    def _check_grad(self, grad: Array | None) -> None:
         array = self._data[0]
         if grad is None or array is None:
             return
@@ -475,11 +475,15 @@ def computed(array: Array, requires_grad: bool = True) -> Variable:
     return variable
 
 
-def as_array(obj: Operand) -> Array:
+@overload
+def as_array(obj: Operand) -> Array: ...
+@overload
+def as_array(obj: None) -> None: ...
+def as_array(obj: Operand | None) -> Array | None:
     """Return an array as it is, and unwrap a Variable."""
     return obj.array if isinstance(obj, Variable) else obj
 
 
-def peek(obj: Operand) -> Array:
+def peek(obj: Any) -> Any:
     """The built-ins' `as_array`: the array as it lies in memory, to read but not to hand out."""
     return obj._data[0] if isinstance(obj, Variable) else obj

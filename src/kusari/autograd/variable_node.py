@@ -35,7 +35,7 @@ class VariableNode:
     def __init__(self, variable: Variable, name: str | None, **kwargs: Any) -> None:
         self._variable: weakref.ref[Variable] = weakref.ref(variable)
         self.creator_node: FunctionNode | None = None
-        self._array: Array = None
+        self._array: Any = None
         self._guard: Guard | None = None
         self.rank, self.requires_grad = 0, True
         if name is not None:
@@ -49,7 +49,7 @@ class VariableNode:
             self._array = array
 
     @property
-    def data(self) -> Array:
+    def data(self) -> Array | None:
         """The array, if a function retained it for the backward pass."""
         return None if self._array is None else shown(self, self._array)
 
@@ -85,7 +85,7 @@ class VariableNode:
         return f"({lengths}), {self.dtype}" if lengths else str(self.dtype)
 
     @property
-    def grad(self) -> Array:
+    def grad(self) -> Array | None:
         variable = self._variable()
         return None if variable is None else variable.grad
 

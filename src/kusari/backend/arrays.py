@@ -62,7 +62,7 @@ def on_current_gpu(array: Array) -> Array:
     return cupy.array(array)
 
 
-def copyto(dst: Array, src: Array) -> None:
+def copyto(dst: Array, src: Any) -> None:
     """Copy `src` into `dst`, between devices if need be."""
     if isinstance(dst, np.ndarray):
         np.copyto(dst, src.get() if is_gpu_array(src) else src)

@@ -90,7 +90,7 @@ class CpuDevice(Device):
         """Return the device if `array` is NumPy's, and otherwise None."""
         return cls() if isinstance(array, np.ndarray) else None
 
-    def send_array(self, array: Array) -> Array:
+    def send_array(self, array: Any) -> Array:
         if not is_gpu_array(array):
             return np.asanyarray(array)
         raise_pending()

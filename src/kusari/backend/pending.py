@@ -15,14 +15,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from kusari.backend.arrays import require_cupy
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray
 
 
 class _Verdicts(threading.local):
     backward_passes = 0
 
     def __init__(self) -> None:
-        self.queue: deque[tuple[Any, Array, Any, Callable[[], Exception]]] = deque()
+        self.queue: deque[tuple[Any, GpuArray, Any, Callable[[], Exception]]] = deque()
 
 
 _verdicts = _Verdicts()
@@ -43,7 +43,7 @@ def in_backward_pass() -> bool:
     return _verdicts.backward_passes > 0
 
 
-def refuse_later(wrong: Array, error: Callable[[], Exception]) -> None:
+def refuse_later(wrong: GpuArray, error: Callable[[], Exception]) -> None:
     """Have `raise_pending` raise ``error()`` if any element of the GPU array `wrong` is true."""
     raise_pending(wait=False)
     verdict = importlib.import_module("cupyx").empty_pinned((1,), bool)

@@ -182,7 +182,9 @@ def to_gpu(array: Any, device: Any = None, stream: Any = None) -> Any:
         return _gpu(device).send(array)
 
 
-def copy(array: Array, out: Array = None, out_device: Any = None, stream: Any = None) -> Array:
+def copy(
+    array: Array, out: Array | None = None, out_device: Any = None, stream: Any = None
+) -> Array:
     """Copy a CuPy array into `out`, or into a new array on `out_device` or its own GPU."""
     require_cupy()
     with get_device(out, out_device, array), stream or DummyDevice:

@@ -211,7 +211,7 @@ class Communicator:
         """Return the root's array."""
         label = self._rooted("bcast", root)
         parcel = self._channel.bcast(label, parcels.pack(x) if self.rank == root else None, root)
-        return x if self.rank == root else parcels.unpack(parcel)
+        return x if x is not None and self.rank == root else parcels.unpack(parcel)
 
     def gather(self, x: Array, root: int = 0) -> tuple[Array, ...] | None:
         """Return every rank's array on the root, and None on the others."""

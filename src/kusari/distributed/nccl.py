@@ -13,7 +13,7 @@ from kusari.backend.arrays import is_gpu_array, require_cupy
 from kusari.distributed.channel import Channel
 from kusari.distributed.launch import mpi
 from kusari.kernels.dispatch import gpu_path_is_on
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray
 
 _LABEL = "the start of NCCL"
 _TYPES = {"e": "NCCL_FLOAT16", "f": "NCCL_FLOAT32", "d": "NCCL_FLOAT64"}
@@ -39,7 +39,7 @@ class Ring:
         self._gpu: int | None = None
         self._nccl: Any = None
 
-    def suits(self, buffers: list[Array]) -> bool:
+    def suits(self, buffers: list[GpuArray]) -> bool:
         """Tell whether this rank could take part. All ranks must, or none."""
         if not (buffers and gpu_path_is_on("nccl") and all(map(is_gpu_array, buffers))):
             return False
@@ -68,12 +68,12 @@ class Ring:
         is_right = np.allclose(buffer.get(), values * (ranks * (ranks + 1) / 2))
         return None if is_right else "its sum differs from the plain one"
 
-    def _queue(self, buffer: Array) -> None:
+    def _queue(self, buffer: GpuArray) -> None:
         library, stream = _library(), require_cupy().cuda.get_current_stream().ptr
         kind, address = getattr(library, _TYPES[buffer.dtype.char]), buffer.data.ptr
         self._nccl.allReduce(address, address, buffer.size, kind, library.NCCL_SUM, stream)
 
-    def queue_sum(self, buffers: list[Array]) -> bool:
+    def queue_sum(self, buffers: list[GpuArray]) -> bool:
         """Queue the sums in place on the current stream, or return False on every rank."""
         with buffers[0].device as device:
             if self._gpu is None:

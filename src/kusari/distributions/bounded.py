@@ -16,7 +16,7 @@ class Exponential(Family):
 
     names, support = ("lam",), "positive"
 
-    def __init__(self, lam: Operand) -> None:
+    def __init__(self, lam: Operand | float) -> None:
         (self.lam,) = parameters(lam)
 
     @property
@@ -51,7 +51,7 @@ class Gamma(Family):
     names: tuple[str, ...] = ("k", "theta")
     support = "positive"
 
-    def __init__(self, k: Operand, theta: Operand) -> None:
+    def __init__(self, k: Operand | float, theta: Operand | float) -> None:
         self.k, self.theta = parameters(k, theta)
 
     @property
@@ -83,7 +83,7 @@ class Chisquare(Family):
 
     names, support = ("k",), "positive"
 
-    def __init__(self, k: Operand) -> None:
+    def __init__(self, k: Operand | float) -> None:
         (self.k,) = parameters(k)
 
     @property
@@ -114,7 +114,7 @@ class Beta(Family):
 
     names, support = ("a", "b"), "[0, 1]"
 
-    def __init__(self, a: Operand, b: Operand) -> None:
+    def __init__(self, a: Operand | float, b: Operand | float) -> None:
         self.a, self.b = parameters(a, b)
 
     @property
@@ -148,7 +148,7 @@ class LogNormal(Family):
 
     names, support = ("mu", "sigma"), "positive"
 
-    def __init__(self, mu: Operand, sigma: Operand) -> None:
+    def __init__(self, mu: Operand | float, sigma: Operand | float) -> None:
         self.mu, self.sigma = parameters(mu, sigma)
 
     @property
@@ -183,7 +183,7 @@ class Pareto(Family):
 
     names, support = ("scale", "alpha"), "[scale, inf]"
 
-    def __init__(self, scale: Operand, alpha: Operand) -> None:
+    def __init__(self, scale: Operand | float, alpha: Operand | float) -> None:
         self.scale, self.alpha = parameters(scale, alpha)
 
     @property

@@ -25,7 +25,10 @@ class Bernoulli(Family):
     names, support = ("logit",), "{0, 1}"
 
     def __init__(
-        self, p: Operand = None, logit: Operand = None, binary_check: bool = False
+        self,
+        p: Operand | float | None = None,
+        logit: Operand | float | None = None,
+        binary_check: bool = False,
     ) -> None:
         require_one(p=p, logit=logit)
         self._is_logit, self.binary_check = p is None, binary_check
@@ -84,7 +87,9 @@ class _Choice(Family):
 
     names, event_ndim = ("p",), 1
 
-    def __init__(self, p: Operand = None, *, logit: Operand = None) -> None:
+    def __init__(
+        self, p: Operand | float | None = None, *, logit: Operand | float | None = None
+    ) -> None:
         require_one(p=p, logit=logit)
         self._is_logit = p is None
         (self._given,) = parameters(logit if p is None else p)
@@ -163,7 +168,7 @@ class Geometric(Family):
 
     names, support = ("p",), "positive integer"
 
-    def __init__(self, p: Operand) -> None:
+    def __init__(self, p: Operand | float) -> None:
         (self.p,) = parameters(p)
 
     @property
@@ -188,7 +193,7 @@ class Poisson(Family):
 
     names, support = ("lam",), "non negative integer"
 
-    def __init__(self, lam: Operand) -> None:
+    def __init__(self, lam: Operand | float) -> None:
         (self.lam,) = parameters(lam)
 
     @property

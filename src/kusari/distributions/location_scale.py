@@ -32,7 +32,7 @@ class LocationScale(Family):
     loc: Variable
     scale: Variable
 
-    def __init__(self, loc: Operand, scale: Operand) -> None:
+    def __init__(self, loc: Operand | float, scale: Operand | float) -> None:
         self.loc, self.scale = parameters(loc, scale)
 
     @property
@@ -89,7 +89,13 @@ class Normal(LocationScale):
 
     sampler, moments, standard_entropy = "standard_normal", (0, 1), 0.5 + LOG_SQRT_TAU
 
-    def __init__(self, loc: Operand, scale: Operand = None, *, log_scale: Operand = None) -> None:
+    def __init__(
+        self,
+        loc: Operand | float,
+        scale: Operand | float | None = None,
+        *,
+        log_scale: Operand | float | None = None,
+    ) -> None:
         require_one(scale=scale, log_scale=log_scale)
         self._is_logarithm = scale is None
         self.loc, self._spread = parameters(loc, log_scale if scale is None else scale)
@@ -190,16 +196,16 @@ class Uniform(LocationScale):
     def __init__(
         self,
         *,
-        low: Operand = None,
-        high: Operand = None,
-        loc: Operand = None,
-        scale: Operand = None,
+        low: Operand | float | None = None,
+        high: Operand | float | None = None,
+        loc: Operand | float | None = None,
+        scale: Operand | float | None = None,
     ) -> None:
         given = [x is not None for x in (low, high, loc, scale)]
         if given == [True, True, False, False]:
             self.low, self.high = parameters(low, high)
             self.names, self.loc, self.scale = ("low", "high"), self.low, self.high - self.low
-        elif given == [False, False, True, True]:
+        elif loc is not None and scale is not None and not any(given[:2]):
             super().__init__(loc, scale)
             self.low, self.high = self.loc, self.loc + self.scale
         else:

@@ -88,7 +88,7 @@ class MultivariateNormal(Family):
 
     names, support, event_ndim = ("loc", "scale_tril"), "real", 1
 
-    def __init__(self, loc: Operand, *, scale_tril: Operand = None) -> None:
+    def __init__(self, loc: Operand, *, scale_tril: Operand | None = None) -> None:
         if scale_tril is None:
             raise ValueError("Pass scale_tril, which is the `cholesky` of the covariance.")
         self.loc, self.scale_tril = parameters(loc, scale_tril)

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from kusari.autograd import Operand
 from kusari.backend import get_device_from_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.backend.pending import in_backward_pass, refuse_later
@@ -14,7 +15,7 @@ from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
 
 
-def check_floats(x: Array, *others: Array) -> None:
+def check_floats(x: Operand, *others: Operand) -> None:
     """Require floating-point arrays of one dtype."""
     dtype = x.dtype
     if dtype.kind != "f":
@@ -26,13 +27,13 @@ def check_floats(x: Array, *others: Array) -> None:
             raise InvalidType(f"The inputs must have one dtype, not {dtype} and {other.dtype}.")
 
 
-def check_weight_dtypes(x: Array, W: Array, b: Array | None) -> None:
+def check_weight_dtypes(x: Operand, W: Operand, b: Operand | None) -> None:
     """Require floats, and a bias of the input's dtype. The weights are converted to that."""
     check_floats(W)
     check_floats(x) if b is None else check_floats(x, b)
 
 
-def check_integers(name: str, x: Array) -> None:
+def check_integers(name: str, x: Operand) -> None:
     if x.dtype.kind not in "iu":
         raise InvalidType(
             f"{name} is {x.dtype}, but integers are needed. "
@@ -40,7 +41,7 @@ def check_integers(name: str, x: Array) -> None:
         )
 
 
-def check_ndim(name: str, x: Array, ndim: int, axes: str = "") -> None:
+def check_ndim(name: str, x: Operand, ndim: int, axes: str = "") -> None:
     """Require exactly `ndim` axes; `axes` names them for the message."""
     if x.ndim != ndim:
         hint = (
@@ -52,18 +53,18 @@ def check_ndim(name: str, x: Array, ndim: int, axes: str = "") -> None:
         raise InvalidType(f"{name} must have {wanted}, but has shape {x.shape}.{hint}")
 
 
-def check_shape(name: str, x: Array, shape: tuple[int, ...]) -> None:
+def check_shape(name: str, x: Operand, shape: tuple[int, ...]) -> None:
     if x.shape != shape:
         raise InvalidType(f"{name} must have shape {shape}, but has {x.shape}.")
 
 
-def check_axis(x: Array, *axes: int) -> None:
+def check_axis(x: Operand, *axes: int) -> None:
     for axis in axes:
         if not -x.ndim <= axis < x.ndim:
             raise InvalidType(f"There is no axis {axis} in an array of shape {x.shape}.")
 
 
-def refuse_any(wrong: Array, error: Callable[[], Exception]) -> None:
+def refuse_any(wrong: Any, error: Callable[[], Exception]) -> None:
     """Raise ``error()`` if any element of `wrong` is true. Every check of values goes through here.
 
     While a graph is recorded on a GPU, the error waits until the end of the backward pass or the

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
+from kusari.autograd import Operand
 from kusari.functions.checks import check_ndim
 from kusari.kernels.windows import Windows
 from kusari.utils.array import Array
 from kusari.utils.conv import get_deconv_outsize
 from kusari.utils.type_check import InvalidType
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 _AXES = {1: "length", 2: "height, width", 3: "depth, height, width"}
 
 
-def check_images(x: Array, ndim: int) -> None:
+def check_images(x: Operand, ndim: int) -> None:
     check_ndim("x", x, ndim + 2, f"(batch, channels, {_AXES.get(ndim, '...')})")
 
 
@@ -47,7 +51,7 @@ class Planar:
     ph, pw = component("pad", 0), component("pad", 1)
 
 
-def spatial_axes(name: str, x: Any, ndim: int | None) -> int:
+def spatial_axes(name: str, x: Any, ndim: int | None = None) -> int:
     """Count the axes of `x` after batch and channels; require `ndim` of them, if given."""
     found: int = x.ndim - 2
     if found < 1 or ndim not in (None, found):
@@ -56,10 +60,17 @@ def spatial_axes(name: str, x: Any, ndim: int | None) -> int:
     return found
 
 
-def named(function: Any, name: str) -> Any:
-    """Give one member of a family of functions its public name, by which it is also pickled."""
-    function.__name__ = function.__qualname__ = name
-    return function
+def of_rank(function: Function, ndim: int) -> Function:
+    """Return a function ``name_nd`` as ``name_2d`` or the like, which takes only that rank."""
+    name = f"{function.__name__[:-2]}{ndim}d"
+
+    @functools.wraps(function)
+    def checked(x: Operand, *args: Any, **kwargs: Any) -> Any:
+        spatial_axes(name, x, ndim)
+        return function(x, *args, **kwargs)
+
+    checked.__name__ = checked.__qualname__ = name  # by which it is also pickled
+    return cast(Function, checked)
 
 
 def convolution_in_graph(g: Any, node: Any, groups: int, x: Any, *weights: Any) -> Any:

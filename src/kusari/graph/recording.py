@@ -188,7 +188,7 @@ class Recorder(Builder):
         return replace(graph, pack=tree), out
 
 
-def _afresh(y: Any) -> Array:
+def _afresh(y: Any) -> Any:
     """Return `y` as an array object that stands for nothing else."""
     return np.asarray(y) if isinstance(y, np.generic) else y if y is None else y.view()
 

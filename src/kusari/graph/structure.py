@@ -54,7 +54,7 @@ class Value:
     shape: tuple[Any, ...]
     dtype: np.dtype[Any]
     kind: Literal["input", "parameter", "buffer", "constant", "result"] = "result"
-    array: Array = field(default=None, repr=False)
+    array: Any = field(default=None, repr=False)
     parameter: Parameter | None = field(default=None, repr=False)
     owner: tuple[Any, str] | None = field(default=None, repr=False)
 
@@ -129,7 +129,7 @@ class Sample(NamedTuple):
     """Arrays for a graph's inputs, and what the model itself made of them."""
 
     inputs: list[Array]
-    outputs: list[Array]
+    outputs: list[Any]
 
 
 def one_or_tuple(outputs: list[Any]) -> Any:

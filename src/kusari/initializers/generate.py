@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,6 +30,10 @@ def generate_array(
     array = xp.empty(shape, get_dtype(own if dtype is None else dtype))
     initializer(array)
     return array
+
+
+InitializerSpec: TypeAlias = Callable[[Array], object] | Array | float | np.generic | None
+"""What a layer takes for a weight: an initializer, the values, or None for its default."""
 
 
 def _get_initializer(initializer: Any) -> Any:

@@ -37,7 +37,7 @@ class Orthogonal(_Random):
 
     def _draw(self, rng: Any, shape: Shape) -> Array:
         if not shape:
-            return self.scale * (-1.0 if rng.randint(2) == 0 else 1.0)
+            return np.array(self.scale * (-1.0 if rng.randint(2) == 0 else 1.0))
         if 0 in shape:
             raise ValueError(f"Orthogonal cannot fill an empty array of shape {shape}.")
         matrix = rng.normal(size=shape).reshape(shape[0], -1)

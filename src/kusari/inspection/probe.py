@@ -66,7 +66,7 @@ class Probe:
     def _inputs_of(self, rows: Any) -> list[Array]:
         return [part[rows] for part in self.inputs]
 
-    def _run(self, inputs: list[Array], value: Array, backprop: bool) -> tuple[Variable, Any]:
+    def _run(self, inputs: list[Array], value: Any, backprop: bool) -> tuple[Variable, Any]:
         """Return the Variable that is probed, holding `value` if given, and the model's output."""
         probed: list[Variable] = []
         n_calls = 0
@@ -112,7 +112,7 @@ class Probe:
             )
         return out if out.ndim == 2 else out.reshape(-1, 1)
 
-    def _scores_of(self, out: Any, rows: Any, classes: Array = None) -> Variable:
+    def _scores_of(self, out: Any, rows: Any, classes: Array | None = None) -> Variable:
         if self._score is not None:
             scores = self._score(out)
             if not isinstance(scores, Variable) or scores.size != len(rows):

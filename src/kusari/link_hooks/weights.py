@@ -92,7 +92,7 @@ class SpectralNormalization(_WeightHook):
 
     name = "SpectralNormalization"
     axis = 0  # that of the outputs
-    v: Array = None
+    v: Array | None = None
 
     def __init__(
         self,

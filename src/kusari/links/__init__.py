@@ -1,7 +1,5 @@
 """Layers: `Link`s that own the parameters of a function."""
 
-import importlib as _importlib
-
 from kusari.links.connection.attention import *
 from kusari.links.connection.convolution import *
 from kusari.links.connection.convolution_blocks import *
@@ -26,9 +24,3 @@ from kusari.links.rnn.tree import *
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")
-
-
-def __getattr__(name: str) -> type:
-    if name.startswith(("GoogLeNet", "ResNet", "VGG")):  # built from these layers, so loaded late
-        return getattr(_importlib.import_module("kusari.models"), name)
-    raise AttributeError(f"module 'kusari.links' has no attribute {name!r}")

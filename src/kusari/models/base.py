@@ -79,7 +79,7 @@ class ImageClassifier(Chain):
         wanted = {"prob"} if layers is None else {layers} if type(layers) is str else set(layers)
         if unknown := wanted - stages.keys():
             raise ValueError(f"There are no layers {sorted(unknown)}, only {list(stages)}.")
-        outputs: dict[str, Variable] = {}
+        outputs: dict[str, Any] = {}
         for name, steps in stages.items():
             if wanted <= outputs.keys():
                 break

@@ -113,9 +113,10 @@ class BuildingBlock(Chain):
             self.add_link(name, BottleneckB(out_channels, mid_channels, initialW))
 
     def forward(self, x: Operand) -> Variable:
+        h: Any = x
         for name in self._forward:
-            x = self[name](x)
-        return x
+            h = self[name](h)
+        return h
 
 
 def _global_average_pooling_2d(x: Operand) -> Variable:

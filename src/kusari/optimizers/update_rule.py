@@ -57,7 +57,7 @@ class UpdateRule:
     _state_was_loaded_blind = False  # before the parameter had a shape to check it against
     _hook_table: HookTable | None = None
     _use_fp32_update = False
-    _master: Array = None
+    _master: Array | None = None
     _warned_never_cleared = False
     _has_sat_out = False  # an update has passed since the rule was disabled
     _ends_a_freeze = False  # it replaced a rule that had sat out

@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 
-__all__ = ["Array", "Shape", "force_array", "size_of_shape"]
+__all__ = ["Array", "Axes", "Shape", "Sizes", "force_array", "size_of_shape"]
 
-Array: TypeAlias = Any
-"""A ``numpy.ndarray`` or a ``cupy.ndarray``; the two share no base class."""
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+"""A NumPy array; or a CuPy array, which passes because CuPy has no annotations."""
 
+GpuArray: TypeAlias = Any
 Shape: TypeAlias = tuple[int, ...]
+Axes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+"""One integer for all the spatial axes, or one for each."""
 
 
 def force_array(x: Any, dtype: Any = None) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import operator
 from typing import Any
 
@@ -40,11 +39,3 @@ def as_tuple(x: Any, n: int) -> tuple[int, ...]:
     if len(values) != n:
         raise ValueError(f"Expected an integer or {n} integers, one per axis, but got {x!r}.")
     return values
-
-
-def __getattr__(name: str) -> Any:
-    """Hand out ``im2col_cpu``, ``col2im_nd`` and their kin, which live with the kernels."""
-    helpers = importlib.import_module("kusari.kernels.im2col") if "col" in name else None
-    if name in getattr(helpers, "__all__", ()):
-        return getattr(helpers, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

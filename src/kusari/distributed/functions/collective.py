@@ -24,7 +24,7 @@ class _Collective(Crossing):
         self.comm, self.root = comm, comm._member(root, "root")
         self.is_root = comm.rank == root
 
-    def run(self, *xs: Operand) -> tuple[Variable, ...]:
+    def run(self, *xs: Any) -> tuple[Variable, ...]:
         channel, name = self.comm._channel, type(self).__name__.lower()
         self._count = len(xs)
         # The backward pass is a collective too: all ranks take part, or none.

@@ -129,7 +129,7 @@ def rrelu(
     l: float = 1 / 8,  # noqa: E741
     u: float = 1 / 3,
     *,
-    r: Array = None,
+    r: Array | None = None,
     return_r: bool = False,
 ) -> Any:
     """Multiply each negative element by a slope drawn between `l` and `u`.

@@ -14,7 +14,7 @@ from kusari.backend import get_array_module
 from kusari.functions.array.shapes import Reshape, reshape
 from kusari.functions.checks import as_axes, check_axis
 from kusari.functions.composition import Grads, along
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Axes
 from kusari.utils.type_check import InvalidType
 
 __all__ = [
@@ -142,7 +142,7 @@ def expand_dims(x: Operand, axis: int) -> Variable:
     return ExpandDims(axis).apply((x,))[0]
 
 
-def squeeze(x: Operand, axis: Any = None) -> Variable:
+def squeeze(x: Operand, axis: Axes | None = None) -> Variable:
     """Remove axes of length 1: the one or several in `axis`, by default all."""
     return Squeeze(axis).apply((x,))[0]
 

@@ -62,13 +62,14 @@ def compare(a: Operand | float, relation: str, b: Operand | float) -> Variable:
     >>> compare(np.array([7, 3, 0, 0]), "!=", 0)
     variable([ True,  True, False, False])
     """
+    operands: Any = a, b
     if is_number(a) != is_number(b):
-        number, array = (a, b) if is_number(a) else (b, a)
+        number, array = operands if is_number(a) else operands[::-1]
         dtype: Any = getattr(array, "dtype", None)
         if dtype is not None and not holds(dtype, number):
             dtype = np.float64
-        a, b = (as_operand(x, dtype, array) for x in (a, b))
-    (mask,) = Compare(relation).apply((a, b))
+        operands = [as_operand(x, dtype, array) for x in operands]
+    (mask,) = Compare(relation).apply(operands)
     mask.unchain()
     mask.requires_grad = False
     return mask

@@ -158,7 +158,7 @@ def where(condition: Operand, x: Operand | float, y: Operand | float) -> Variabl
         The chosen elements. The others get a gradient of 0, even if they are NaN.
 
     >>> x = np.array([-1.0, 2.0])
-    >>> where(compare(x, ">", 0), x, -np.inf)
+    >>> where(F.compare(x, ">", 0), x, -np.inf)
     variable([-inf,   2.])
     """
     if is_number(x) or is_number(y):
@@ -166,7 +166,7 @@ def where(condition: Operand, x: Operand | float, y: Operand | float) -> Variabl
         if is_number(x) and is_number(y):
             dtype = bool if {type(x), type(y)} <= {bool, np.bool_} else get_dtype()
         x, y = as_operand(x, dtype, condition), as_operand(y, dtype, condition)
-    return Where(condition).apply((x, y))[0]
+    return Where(condition).apply((x, y))[0]  # type: ignore[arg-type]
 
 
 def take_along_axis(x: Operand, indexes: Operand, axis: int = -1) -> Variable:

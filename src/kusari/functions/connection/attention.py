@@ -80,12 +80,13 @@ class Attention(Fused):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1, 2)
         q, k, v = inputs
-        self._results = kernels.attention(q, k, v, self.offsets, self.causal, self.scale)
+        self._results: Any = kernels.attention(q, k, v, self.offsets, self.causal, self.scale)
         return self._results[:1]
 
     def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Arrays:
         q, k, v = inputs
-        saved = q, k, v, self.offsets, *self._results
+        y, log_totals = self._results
+        saved = q, k, v, self.offsets, y, log_totals
         return kernels.attention_grad(*saved, gys[0], self.causal, self.scale)
 
     def composed(self, q: Variable, k: Variable, v: Variable) -> Sequence[Variable]:
@@ -147,7 +148,7 @@ def scaled_dot_product_attention(
         allowed = peek(mask) if mask.dtype == bool else peek(mask) != -np.inf
         visible = xp.atleast_2d(allowed if visible is None else visible & allowed)
     if visible is not None:
-        sees, seen = visible.any(-1), visible.any(-2)
+        sees, seen = xp.any(visible, -1), xp.any(visible, -2)
         q, k, v = _zeroed(q, sees), _zeroed(k, seen), _zeroed(v, seen)
         offsets = xp.where(visible | ~sees[..., None], 0, -np.inf)
         offsets = offsets.astype(q.dtype if is_whole else working_dtype(q.dtype))

@@ -19,12 +19,12 @@ from kusari.functions.sliding import (
     component,
     convolution_in_graph,
     deconvolution_in_graph,
-    named,
+    of_rank,
     spatial_axes,
 )
 from kusari.kernels import convolution as kernels
 from kusari.kernels.windows import Windows, windows_over
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import Array, Shape, Sizes
 from kusari.utils.conv import as_tuple, get_deconv_outsize
 from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
@@ -63,7 +63,7 @@ class _Filtering(Op):
     def _windows(self, x: Array, W: Array) -> Windows:
         raise NotImplementedError
 
-    def check(self, x: Array, W: Array, b: Array = None) -> None:
+    def check(self, x: Array, W: Array, b: Array | None = None) -> None:
         check_weight_dtypes(x, W, b)
         check_images(x, self.ndim)
         check_ndim("W", W, self.ndim + 2)
@@ -173,7 +173,7 @@ class ConvolutionND(_Gathering):
         geometry = W.shape[2:], self.stride, self.pad, self.dilate
         return windows_over(x.shape[2:], *geometry, self.cover_all)
 
-    def check(self, x: Array, W: Array, b: Array = None) -> None:
+    def check(self, x: Array, W: Array, b: Array | None = None) -> None:
         super().check(x, W, b)
         check_fits(x, self._windows(x, W))
 
@@ -216,7 +216,7 @@ class DeconvolutionND(_Scattering):
         windows = windows_over(self.outs, W.shape[2:], self.stride, self.pad, self.dilate)
         return windows._replace(out_size=x.shape[2:])
 
-    def check(self, x: Array, W: Array, b: Array = None) -> None:
+    def check(self, x: Array, W: Array, b: Array | None = None) -> None:
         super().check(x, W, b)
         size = self._output_size(x, W)
         geometry = size, W.shape[2:], self.stride, self.pad, self.dilate
@@ -278,11 +278,11 @@ def convolution_2d(
     x: Operand,
     W: Operand,
     b: Operand | None = None,
-    stride: Any = 1,
-    pad: Any = 0,
+    stride: Sizes = 1,
+    pad: Sizes = 0,
     cover_all: bool = False,
     *,
-    dilate: Any = 1,
+    dilate: Sizes = 1,
     groups: int = 1,
     cudnn_fast: bool = False,
 ) -> Variable:
@@ -311,11 +311,11 @@ def deconvolution_2d(
     x: Operand,
     W: Operand,
     b: Operand | None = None,
-    stride: Any = 1,
-    pad: Any = 0,
-    outsize: Any = None,
+    stride: Sizes = 1,
+    pad: Sizes = 0,
+    outsize: Sizes | None = None,
     *,
-    dilate: Any = 1,
+    dilate: Sizes = 1,
     groups: int = 1,
 ) -> Variable:
     """Apply the transpose of `convolution_2d`, which enlarges images by `stride`.
@@ -331,57 +331,51 @@ def deconvolution_2d(
     return _filtered(node, x, W, b)
 
 
-def _convolution(name: str, ndim: int | None) -> Any:
-    def function(
-        x: Operand,
-        W: Operand,
-        b: Operand | None = None,
-        stride: Any = 1,
-        pad: Any = 0,
-        cover_all: bool = False,
-        dilate: Any = 1,
-        groups: int = 1,
-    ) -> Variable:
-        """Like `convolution_2d`, for another number of spatial axes."""
-        node = ConvolutionND(spatial_axes(name, x, ndim), stride, pad, cover_all, dilate, groups)
-        return _filtered(node, x, W, b)
-
-    return named(function, name)
+def convolution_nd(
+    x: Operand,
+    W: Operand,
+    b: Operand | None = None,
+    stride: Sizes = 1,
+    pad: Sizes = 0,
+    cover_all: bool = False,
+    dilate: Sizes = 1,
+    groups: int = 1,
+) -> Variable:
+    """Like `convolution_2d`, for another number of spatial axes."""
+    node = ConvolutionND(spatial_axes("convolution_nd", x), stride, pad, cover_all, dilate, groups)
+    return _filtered(node, x, W, b)
 
 
-def _deconvolution(name: str, ndim: int | None) -> Any:
-    def function(
-        x: Operand,
-        W: Operand,
-        b: Operand | None = None,
-        stride: Any = 1,
-        pad: Any = 0,
-        outsize: Any = None,
-        dilate: Any = 1,
-        groups: int = 1,
-    ) -> Variable:
-        """Like `deconvolution_2d`, for another number of spatial axes."""
-        node = DeconvolutionND(spatial_axes(name, x, ndim), stride, pad, outsize, dilate, groups)
-        return _filtered(node, x, W, b)
+def deconvolution_nd(
+    x: Operand,
+    W: Operand,
+    b: Operand | None = None,
+    stride: Sizes = 1,
+    pad: Sizes = 0,
+    outsize: Sizes | None = None,
+    dilate: Sizes = 1,
+    groups: int = 1,
+) -> Variable:
+    """Like `deconvolution_2d`, for another number of spatial axes."""
+    node = DeconvolutionND(
+        spatial_axes("deconvolution_nd", x), stride, pad, outsize, dilate, groups
+    )
+    return _filtered(node, x, W, b)
 
-    return named(function, name)
 
-
-convolution_nd = _convolution("convolution_nd", None)
-convolution_1d = _convolution("convolution_1d", 1)
-convolution_3d = _convolution("convolution_3d", 3)
-deconvolution_nd = _deconvolution("deconvolution_nd", None)
-deconvolution_1d = _deconvolution("deconvolution_1d", 1)
-deconvolution_3d = _deconvolution("deconvolution_3d", 3)
+convolution_1d = of_rank(convolution_nd, 1)
+convolution_3d = of_rank(convolution_nd, 3)
+deconvolution_1d = of_rank(deconvolution_nd, 1)
+deconvolution_3d = of_rank(deconvolution_nd, 3)
 
 
 def dilated_convolution_2d(
     x: Operand,
     W: Operand,
     b: Operand | None = None,
-    stride: Any = 1,
-    pad: Any = 0,
-    dilate: Any = 1,
+    stride: Sizes = 1,
+    pad: Sizes = 0,
+    dilate: Sizes = 1,
     cover_all: bool = False,
 ) -> Variable:
     """Like `convolution_2d`, with `dilate` as a positional argument."""
@@ -389,7 +383,7 @@ def dilated_convolution_2d(
 
 
 def depthwise_convolution_2d(
-    x: Operand, W: Operand, b: Operand | None = None, stride: Any = 1, pad: Any = 0
+    x: Operand, W: Operand, b: Operand | None = None, stride: Sizes = 1, pad: Sizes = 0
 ) -> Variable:
     """Filter each channel alone, with ``W`` of shape ``(multiplier, channels, height, width)``."""
     check_ndim("W", W, 4, "(multiplier, channels, height, width)")

@@ -27,7 +27,7 @@ class LinearFunction(Op):
     graph_op = "linear"
     fresh_grads = True
 
-    def check(self, x: Array, W: Array, b: Array = None) -> None:
+    def check(self, x: Array, W: Array, b: Array | None = None) -> None:
         if x.dtype != W.dtype or x.dtype.kind != "f" or (b is not None and b.dtype != x.dtype):
             check_weight_dtypes(x, W, b)
         if x.ndim != 2 or W.ndim != 2:

@@ -21,7 +21,7 @@ from kusari.functions.sliding import (
     convolution_in_graph,
 )
 from kusari.kernels.windows import Windows, patches, sum_patches, windows_over
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import Array, Shape, Sizes
 from kusari.utils.conv import as_tuple
 from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
@@ -100,7 +100,12 @@ class Shift(Im2Col):
 
 
 def im2col(
-    x: Operand, ksize: Any, stride: Any = 1, pad: Any = 0, cover_all: bool = False, dilate: Any = 1
+    x: Operand,
+    ksize: Sizes,
+    stride: Sizes = 1,
+    pad: Sizes = 0,
+    cover_all: bool = False,
+    dilate: Sizes = 1,
 ) -> Variable:
     """Return what a convolution sees, as ``(batch, channels * kh * kw, rows, columns)``.
 
@@ -110,7 +115,7 @@ def im2col(
     return Im2Col(ksize, stride, pad, cover_all, dilate).apply((x,))[0]
 
 
-def shift(x: Operand, ksize: Any = 3, dilate: Any = 1) -> Variable:
+def shift(x: Operand, ksize: Sizes = 3, dilate: Sizes = 1) -> Variable:
     """Move equal runs of channels by each offset in a window, filling with 0 (Wu et al., 2018).
 
     The channels that are left over do not move.
@@ -119,7 +124,7 @@ def shift(x: Operand, ksize: Any = 3, dilate: Any = 1) -> Variable:
 
 
 def local_convolution_2d(
-    x: Operand, W: Operand, b: Operand | None = None, stride: Any = 1
+    x: Operand, W: Operand, b: Operand | None = None, stride: Sizes = 1
 ) -> Variable:
     """Convolve with separate weights at each position of the output.
 

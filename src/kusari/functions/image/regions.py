@@ -22,7 +22,7 @@ from kusari.functions.sliding import check_images
 from kusari.kernels import pooling
 from kusari.kernels.resampling import AxisMap, linear_taps, resample
 from kusari.kernels.windows import Windows, windows_over
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Sizes
 from kusari.utils.notices import warn
 
 __all__ = [
@@ -53,7 +53,7 @@ class _Axis:
         touched = pixels[weights != 0]
         start, stop = (touched.min(), touched.max() + 1) if touched.size else (0, 0)
         self.span = slice(start, stop)
-        self.inside = weights.any(2)
+        self.inside: Any = weights.any(2)
         bins, each = self.inside.shape
         if averaged:
             weights, each = weights / np.reshape(counts, (-1, 1, 1)), 1
@@ -84,7 +84,7 @@ class _Regions(LinearMap):
             raise TypeError(f"spatial_scale must be a positive number, not {spatial_scale!r}.")
         self.spatial_scale = float(spatial_scale)
 
-    def check(self, x: Array, rois: Array, roi_indices: Array = None) -> None:
+    def check(self, x: Array, rois: Array, roi_indices: Array | None = None) -> None:
         check_floats(x)
         check_images(x, 2)
         check_floats(rois)
@@ -235,7 +235,7 @@ def roi_pooling_2d(
 
 
 def roi_max_pooling_2d(
-    x: Operand, rois: Operand, roi_indices: Operand, outsize: Any, spatial_scale: float
+    x: Operand, rois: Operand, roi_indices: Operand, outsize: Sizes, spatial_scale: float
 ) -> Variable:
     """Max-pool each box, rounded to whole pixels. A bin outside the image gives ``-inf``.
 
@@ -254,7 +254,7 @@ def roi_max_pooling_2d(
 
 
 def roi_average_pooling_2d(
-    x: Operand, rois: Operand, roi_indices: Operand, outsize: Any, spatial_scale: float
+    x: Operand, rois: Operand, roi_indices: Operand, outsize: Sizes, spatial_scale: float
 ) -> Variable:
     """Like `roi_max_pooling_2d`, but take each bin's mean; outside the image it is 0."""
     return ROIAveragePooling2D(outsize, spatial_scale).apply((x, rois, roi_indices))[0]
@@ -264,7 +264,7 @@ def roi_average_align_2d(
     x: Operand,
     rois: Operand,
     roi_indices: Operand,
-    outsize: Any,
+    outsize: Sizes,
     spatial_scale: float,
     sampling_ratio: Any = None,
 ) -> Variable:
@@ -281,7 +281,7 @@ def roi_max_align_2d(
     x: Operand,
     rois: Operand,
     roi_indices: Operand,
-    outsize: Any,
+    outsize: Sizes,
     spatial_scale: float,
     sampling_ratio: Any = None,
 ) -> Variable:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from kusari.functions.linear_map import Masked
 from kusari.functions.math.arithmetic import add
 from kusari.functions.math.products import matmul
 from kusari.functions.sliding import check_images
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Sizes
 from kusari.utils.conv import as_tuple, get_conv_outsize
 from kusari.utils.dtypes import widened
 
@@ -91,7 +90,12 @@ def spatial_transformer_sampler(x: Operand, grid: Operand) -> Variable:
 
 @widened
 def deformable_convolution_2d_sampler(
-    x: Operand, offset: Operand, W: Operand, b: Operand | None = None, stride: Any = 1, pad: Any = 0
+    x: Operand,
+    offset: Operand,
+    W: Operand,
+    b: Operand | None = None,
+    stride: Sizes = 1,
+    pad: Sizes = 0,
 ) -> Variable:
     """Convolve with taps that are moved by `offset` at each position (Dai et al., 2017).
 

@@ -44,7 +44,7 @@ class SoftmaxCrossEntropy(Op):
         self,
         normalize: bool = True,
         cache_score: bool = True,
-        class_weight: Array = None,
+        class_weight: Array | None = None,
         ignore_label: int | None = -1,
         reduce: str = "mean",
     ) -> None:
@@ -142,7 +142,7 @@ def softmax_cross_entropy(
     t: Operand,
     normalize: bool = True,
     cache_score: bool = True,
-    class_weight: Array = None,
+    class_weight: Array | None = None,
     ignore_label: int | None = -1,
     reduce: str = "mean",
     enable_double_backprop: bool = False,

@@ -36,6 +36,7 @@ class ConnectionistTemporalClassification(Op):
 
     fresh_grads = True
     _with_grad = True
+    _grad: Any
 
     def __init__(self, blank_symbol: int, reduce: str = "mean", zero_infinity: bool = False):
         check_choice("reduce", reduce, "mean", "no")

@@ -18,7 +18,7 @@ from kusari.utils.type_check import InvalidType
 Frames = Sequence[Operand] | Operand
 
 
-def as_logits(xs: Frames) -> Operand:
+def as_logits(xs: Any) -> Operand:
     """Return one ``(time, batch, symbols)`` operand."""
     if isinstance(xs, tuple | list):
         xs = stack(xs)

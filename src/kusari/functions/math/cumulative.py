@@ -19,7 +19,7 @@ from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.math.sums import Reduction
 from kusari.kernels.reduction import running_sum
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Axes
 from kusari.utils.dtypes import cast_like
 
 __all__ = ["cumprod", "cumsum", "prod"]
@@ -110,6 +110,6 @@ def cumprod(x: Operand, axis: int | None = None) -> Variable:
     return Cumprod(axis).apply((x,))[0]
 
 
-def prod(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+def prod(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Multiply over `axis`: an integer, a tuple, or None for all."""
     return Prod(axis, keepdims).apply((x,))[0]

@@ -18,7 +18,7 @@ from kusari.functions.math.ufuncs import Ufunc
 from kusari.kernels import elementwise
 from kusari.kernels.reduction import extreme, scaled_sum
 from kusari.utils import force_array
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Axes
 from kusari.utils.dtypes import at_least_float32, cast_like, widened
 
 __all__ = ["exp", "expm1", "log", "log1p", "log2", "log10", "logsumexp", "rsqrt", "sqrt", "square"]
@@ -175,7 +175,7 @@ def square(x: Operand) -> Variable:
     return Square().apply((x,))[0]
 
 
-def logsumexp(x: Operand, axis: Any = None) -> Variable:
+def logsumexp(x: Operand, axis: Axes | None = None) -> Variable:
     """Return ``log(sum(exp(x)))`` over `axis`, without overflow.
 
     >>> logsumexp(np.array([1000.0, -np.inf]))

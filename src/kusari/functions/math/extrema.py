@@ -20,7 +20,7 @@ from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction
 from kusari.kernels import activation, reduction
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Axes
 from kusari.utils.dtypes import widened
 
 __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
@@ -119,12 +119,12 @@ class Clip(Elementwise):
         return g("clip", x, low=low, high=high)
 
 
-def max(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+def max(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Return the largest element over `axis`. Equal ones share the gradient equally."""
     return Max(axis, keepdims).apply((x,))[0]
 
 
-def min(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+def min(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Return the smallest element over `axis`. Equal ones share the gradient equally."""
     return Min(axis, keepdims).apply((x,))[0]
 

@@ -168,7 +168,7 @@ class PolyGamma(Op):
 class Zeta(Elementwise):
     retains = "x"
 
-    def __init__(self, x: Array) -> None:
+    def __init__(self, x: Any) -> None:
         self._x = x
 
     def kernel(self, q: Array) -> Array:

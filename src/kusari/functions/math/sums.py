@@ -15,7 +15,7 @@ from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
 from kusari.functions.math.arithmetic import MulConstant
 from kusari.kernels.reduction import scaled_sum
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import Array, Axes, Shape
 from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
 
@@ -78,7 +78,7 @@ class Mean(Sum):
         return math.prod(shape[axis] for axis in self.axes(shape)) or math.nan
 
 
-def sum(x: Operand, axis: Any = None, keepdims: bool = False) -> Variable:
+def sum(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Sum over `axis`: an integer, a tuple, or None for all. Accumulates in float64.
 
     >>> sum(np.ones((2, 3)), axis=1)
@@ -93,7 +93,7 @@ def _weighted_mean(x: Operand, weights: Operand, axis: Any, keepdims: bool) -> V
 
 
 def average(
-    x: Operand, axis: Any = None, weights: Operand | None = None, keepdims: bool = False
+    x: Operand, axis: Axes | None = None, weights: Operand | None = None, keepdims: bool = False
 ) -> Variable:
     """Return the mean over `axis`: an integer, a tuple, or None for all.
 
@@ -134,7 +134,7 @@ def _variance(x: Operand, axis: Any, keepdims: bool, ddof: int) -> Variable:
 
 
 @recorded_whole
-def var(x: Operand, axis: Any = None, keepdims: bool = False, *, ddof: int = 0) -> Variable:
+def var(x: Operand, axis: Axes | None = None, keepdims: bool = False, *, ddof: int = 0) -> Variable:
     """Return the variance over `axis`: the mean of the squared distances from the mean.
 
     Args:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
@@ -42,7 +42,9 @@ class Dropout(Op):
 
     fresh_grads = True
 
-    def __init__(self, dropout_ratio: float, mask: Array = None, return_mask: bool = False) -> None:
+    def __init__(
+        self, dropout_ratio: float, mask: Array | None = None, return_mask: bool = False
+    ) -> None:
         check_ratio(dropout_ratio)
         self.dropout_ratio, self.mask, self.return_mask = dropout_ratio, peek(mask), return_mask
 
@@ -73,8 +75,17 @@ class Zoneout(Where):
         self.zoneout_ratio, self.flag_h, self.flag_x = zoneout_ratio, self.condition, flag_x
 
 
+@overload
+def dropout(x: Operand, ratio: float = 0.5, *, mask: Array | None = None) -> Variable: ...
+@overload
+def dropout(x: Operand, ratio: float = 0.5, *, return_mask: bool, **more: Any) -> Any: ...
 def dropout(
-    x: Operand, ratio: float = 0.5, *, mask: Array = None, return_mask: bool = False, **retired: Any
+    x: Operand,
+    ratio: float = 0.5,
+    *,
+    mask: Array | None = None,
+    return_mask: bool = False,
+    **retired: Any,
 ) -> Any:
     """Zero each element with probability `ratio`, and scale the rest by ``1 / (1 - ratio)``.
 

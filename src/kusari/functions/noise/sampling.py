@@ -18,7 +18,9 @@ __all__ = ["gaussian", "gumbel_softmax"]
 
 
 @recorded_whole
-def gaussian(mean: Operand, ln_var: Operand, *, eps: Array = None, return_eps: bool = False) -> Any:
+def gaussian(
+    mean: Operand, ln_var: Operand, *, eps: Array | None = None, return_eps: bool = False
+) -> Any:
     """Return ``mean + exp(ln_var / 2) * eps``, a draw from a normal distribution.
 
     Args:

@@ -18,7 +18,7 @@ from kusari.kernels import elementwise
 from kusari.kernels import normalization as kernels
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import Running
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import Array, Axes, Shape
 from kusari.utils.dtypes import cast_like, working_dtype
 from kusari.utils.type_check import InvalidType
 
@@ -94,8 +94,8 @@ class BatchNormalization(_Normalizing):
     def __init__(
         self,
         eps: float = 2e-5,
-        mean: Array = None,
-        var: Array = None,
+        mean: Array | None = None,
+        var: Array | None = None,
         decay: float = 0.9,
         axis: Any = None,
     ) -> None:
@@ -115,7 +115,7 @@ class BatchNormalization(_Normalizing):
         self._count = len(x)
         return kernels.batch_norm(x, gamma, beta, running, self.eps, self.decay)
 
-    def _gradients(self, *operands: Any) -> Sequence[Array]:
+    def _gradients(self, *operands: Any) -> Sequence[Any]:
         return kernels.batch_norm_grad(*operands)
 
     def _joined(self, *sums: Any) -> Sequence[Any]:
@@ -233,10 +233,10 @@ def batch_normalization(
     beta: Operand,
     *,
     eps: float = 2e-5,
-    running_mean: Array = None,
-    running_var: Array = None,
+    running_mean: Array | None = None,
+    running_var: Array | None = None,
     decay: float = 0.9,
-    axis: Any = None,
+    axis: Axes | None = None,
 ) -> Variable:
     """Give each channel the mean `beta` and the standard deviation `gamma` over the batch.
 
@@ -258,7 +258,7 @@ def fixed_batch_normalization(
     mean: Operand,
     var: Operand,
     eps: float = 2e-5,
-    axis: Any = None,
+    axis: Axes | None = None,
 ) -> Variable:
     """Like `batch_normalization`, with given statistics in place of the batch's."""
     return FixedBatchNormalization(eps, axis).apply((x, gamma, beta, mean, var))[0]

@@ -50,8 +50,8 @@ class LayerNormalization(Op):
             gx, unsummed = standardized_vjp(wide_x, wide_gy, wide_gamma, (-1,), self.eps)
             return [cast_like(g, x) for g in (gx, *(SumTo(gamma.shape).on(g) for g in unsummed))]
         rows = as_matrix(x.shape, (x.ndim - 1,))
-        gx, ggamma, gbeta = kernels.layer_norm_grad(rows(x), rows(gy), gamma, self.eps)
-        return rows.restore(gx), ggamma, gbeta
+        g_rows, ggamma, gbeta = kernels.layer_norm_grad(rows(x), rows(gy), gamma, self.eps)
+        return rows.restore(g_rows), ggamma, gbeta
 
 
 def layer_normalization(x: Operand, gamma: Operand, beta: Operand, eps: float = 1e-5) -> Variable:

@@ -18,7 +18,7 @@ from kusari.functions.normalization.batch import standardized_vjp
 from kusari.functions.normalization.lone_values import warn_of_lone_values
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import group_norm, group_norm_grad
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Axes
 from kusari.utils.dtypes import cast_like, widened
 
 __all__ = ["group_normalization", "local_response_normalization", "normalize", "rms_normalization"]
@@ -144,7 +144,7 @@ class GroupNormalization(Op):
         return gx.reshape(x.shape), *(Sum((0, 3)).on(g).reshape(gamma.shape) for g in unsummed)
 
 
-def normalize(x: Operand, eps: float = 1e-5, axis: Any = 1) -> Variable:
+def normalize(x: Operand, eps: float = 1e-5, axis: Axes = 1) -> Variable:
     """Return ``x / (norm + eps)``, with the Euclidean norm along `axis`: an integer or a tuple.
 
     >>> normalize(np.array([[3.0, 4.0]]), eps=0)

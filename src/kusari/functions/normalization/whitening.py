@@ -91,8 +91,8 @@ def decorrelated_batch_normalization(
     *,
     groups: int = 16,
     eps: float = 2e-5,
-    running_mean: Array = None,
-    running_projection: Array = None,
+    running_mean: Array | None = None,
+    running_projection: Array | None = None,
     decay: float = 0.9,
 ) -> Variable:
     """Whiten each of `groups` runs of channels by the batch's own covariance (ZCA).

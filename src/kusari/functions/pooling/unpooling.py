@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import operator
 from typing import Any
 
@@ -17,12 +16,12 @@ from kusari.functions.sliding import (
     check_images,
     component,
     deconvolution_in_graph,
-    named,
+    of_rank,
     spatial_axes,
 )
 from kusari.kernels import pooling
 from kusari.kernels.windows import Windows, windows_over
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import Array, Shape, Sizes
 from kusari.utils.conv import get_deconv_outsize
 from kusari.utils.type_check import InvalidType
 
@@ -146,10 +145,10 @@ class Upsampling2D(Unpooling2D):
 
 def unpooling_nd(
     x: Operand,
-    ksize: Any,
-    stride: Any = None,
-    pad: Any = 0,
-    outsize: Any = None,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = 0,
+    outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Variable:
     """Copy each element of ``(batch, channels, ...)`` over a window; overlaps add up.
@@ -162,43 +161,33 @@ def unpooling_nd(
     >>> unpooling_nd(np.array([[[1.0, 2.0]]]), 2, cover_all=False)
     variable([[[1., 1., 2., 2.]]])
     """
-    ndim = spatial_axes("unpooling_nd", x, None)
+    ndim = spatial_axes("unpooling_nd", x)
     return UnpoolingND(ndim, ksize, stride, pad, outsize, cover_all).apply((x,))[0]
 
 
 def unpooling_2d(
     x: Operand,
-    ksize: Any,
-    stride: Any = None,
-    pad: Any = 0,
-    outsize: Any = None,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = 0,
+    outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Variable:
     """`unpooling_nd` for images."""
     return Unpooling2D(ksize, stride, pad, outsize, cover_all).apply((x,))[0]
 
 
-def _unpooling_of_rank(name: str, ndim: int) -> Any:
-    @functools.wraps(unpooling_nd)
-    def unpooling(x: Operand, *args: Any, **kwargs: Any) -> Variable:
-        spatial_axes(name, x, ndim)
-        return unpooling_nd(x, *args, **kwargs)
-
-    unpooling.__doc__ = f"`unpooling_nd` for inputs with {ndim + 2} axes."
-    return named(unpooling, name)
-
-
-unpooling_1d = _unpooling_of_rank("unpooling_1d", 1)
-unpooling_3d = _unpooling_of_rank("unpooling_3d", 3)
+unpooling_1d = of_rank(unpooling_nd, 1)
+unpooling_3d = of_rank(unpooling_nd, 3)
 
 
 def upsampling_2d(
     x: Operand,
     indexes: Operand,
-    ksize: Any,
-    stride: Any = None,
-    pad: Any = 0,
-    outsize: Any = None,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = 0,
+    outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Variable:
     """Like `unpooling_2d`, but fill only the place in each window that `indexes` gives.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -18,12 +18,12 @@ from kusari.functions.sliding import (
     check_fits,
     check_images,
     component,
-    named,
+    of_rank,
     spatial_axes,
 )
 from kusari.kernels import pooling as kernels
 from kusari.kernels.windows import Windows, windows_over
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Sizes
 from kusari.utils.conv import as_tuple
 from kusari.utils.notices import warn
 
@@ -158,45 +158,52 @@ class AveragePoolingND(_Averaging):
         self.pad_value = pad_value
 
 
-def _max_pooling(name: str, ndim: int | None) -> Any:
-    def function(
-        x: Operand,
-        ksize: Any,
-        stride: Any = None,
-        pad: Any = 0,
-        cover_all: bool = True,
-        return_indices: bool = False,
-    ) -> Any:
-        """Return the maximum of each window of `x`, which is ``(batch, channels, *size)``.
+@overload
+def max_pooling_nd(
+    x: Operand, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = 0, cover_all: bool = True
+) -> Variable: ...
+@overload
+def max_pooling_nd(
+    x: Operand, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = 0, cover_all: bool = True,
+    *, return_indices: bool,
+) -> Any: ...  # fmt: skip
+def max_pooling_nd(
+    x: Operand,
+    ksize: Sizes,
+    stride: Sizes | None = None,
+    pad: Sizes = 0,
+    cover_all: bool = True,
+    return_indices: bool = False,
+) -> Any:
+    """Return the maximum of each window of `x`, which is ``(batch, channels, *size)``.
 
-        Args:
-            ksize: The window's size. Like `stride` and `pad`, one integer or one per axis.
-            stride: The step between windows; by default `ksize`.
-            pad: Minus infinity added on both sides.
-            cover_all: Also take a last window that hangs over the edge. One that misses `x`
-                altogether gives ``-inf``, with a warning.
-            return_indices: Also return an array of each maximum's position within its window.
-        """
-        axes = spatial_axes(name, x, ndim)
-        node = MaxPoolingND(axes, ksize, stride, pad, cover_all, return_indices)
-        (y,) = node.apply((x,))
-        return (y, node.indexes.astype(np.int64, order="C")) if return_indices else y
-
-    return named(function, name)
-
-
-def _average_pooling(name: str, ndim: int | None) -> Any:
-    def function(
-        x: Operand, ksize: Any, stride: Any = None, pad: Any = 0, pad_value: int | None = 0
-    ) -> Variable:
-        """Like `average_pooling_2d`. With `pad_value` None, the padding is not counted."""
-        node = AveragePoolingND(spatial_axes(name, x, ndim), ksize, stride, pad, False, pad_value)
-        return node.apply((x,))[0]
-
-    return named(function, name)
+    Args:
+        ksize: The window's size. Like `stride` and `pad`, one integer or one per axis.
+        stride: The step between windows; by default `ksize`.
+        pad: Minus infinity added on both sides.
+        cover_all: Also take a last window that hangs over the edge. One that misses `x`
+            altogether gives ``-inf``, with a warning.
+        return_indices: Also return an array of each maximum's position within its window.
+    """
+    axes = spatial_axes("max_pooling_nd", x)
+    node = MaxPoolingND(axes, ksize, stride, pad, cover_all, return_indices)
+    (y,) = node.apply((x,))
+    return (y, node.indexes.astype(np.int64, order="C")) if return_indices else y
 
 
-def average_pooling_2d(x: Operand, ksize: Any, stride: Any = None, pad: Any = 0) -> Variable:
+def average_pooling_nd(
+    x: Operand, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = 0, pad_value: int | None = 0
+) -> Variable:
+    """Like `average_pooling_2d`. With `pad_value` None, the padding is not counted."""
+    node = AveragePoolingND(
+        spatial_axes("average_pooling_nd", x), ksize, stride, pad, False, pad_value
+    )
+    return node.apply((x,))[0]
+
+
+def average_pooling_2d(
+    x: Operand, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = 0
+) -> Variable:
     """Return the mean of each window, with the padding counted as zeros.
 
     >>> average_pooling_2d(np.arange(4.0).reshape(1, 1, 2, 2), 2)
@@ -205,10 +212,8 @@ def average_pooling_2d(x: Operand, ksize: Any, stride: Any = None, pad: Any = 0)
     return AveragePooling2D(ksize, stride, pad, False).apply((x,))[0]
 
 
-max_pooling_nd = _max_pooling("max_pooling_nd", None)
-max_pooling_1d = _max_pooling("max_pooling_1d", 1)
-max_pooling_2d = _max_pooling("max_pooling_2d", 2)
-max_pooling_3d = _max_pooling("max_pooling_3d", 3)
-average_pooling_nd = _average_pooling("average_pooling_nd", None)
-average_pooling_1d = _average_pooling("average_pooling_1d", 1)
-average_pooling_3d = _average_pooling("average_pooling_3d", 3)
+max_pooling_1d = of_rank(max_pooling_nd, 1)
+max_pooling_2d = of_rank(max_pooling_nd, 2)
+max_pooling_3d = of_rank(max_pooling_nd, 3)
+average_pooling_1d = of_rank(average_pooling_nd, 1)
+average_pooling_3d = of_rank(average_pooling_nd, 3)

@@ -100,14 +100,14 @@ class RecurrentLayer(Fused):
         (w_input, w_state), (b_input, b_state) = self._joined(ws, dtype), self._joined(bs, dtype)
         states = [state.astype(dtype, order="C") for state in states]
         gates = products.linear(x.astype(dtype, copy=False), w_input, b_input)
-        h, c = (*states, None)[:2]
+        h, c = states[0], states[1] if len(states) > 1 else None
         y, h_prev, memo = recurrent.recur(
             gates, w_state, b_state, h, c, self.sizes, CELLS.index(self.cell), self.reverse
         )
         self._saved = w_input, w_state, gates, h_prev, memo
         return tuple(output.astype(x.dtype, copy=False) for output in (y, *states))
 
-    def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Arrays:
+    def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Any:
         x, states, _, _ = self._parts(inputs)
         w_input, w_state, gates, h_prev, memo = self._saved
         dtype, count = gates.dtype, GATES[self.cell]
@@ -116,7 +116,7 @@ class RecurrentLayer(Fused):
             or_zeros(g, state).astype(dtype, order="C")
             for g, state in zip(gys[1:], states, strict=True)
         ]
-        gh, gc = (*g_states, None)[:2]
+        gh, gc = g_states[0], g_states[1] if len(states) > 1 else None
         g_input, g_state = recurrent.recur_grad(
             gates,
             w_state,
@@ -129,7 +129,7 @@ class RecurrentLayer(Fused):
             CELLS.index(self.cell),
             self.reverse,
         )
-        grads: list[Array] = [products.matmul(g_input, w_input) if 0 in needs else None, *g_states]
+        grads: list[Any] = [products.matmul(g_input, w_input) if 0 in needs else None, *g_states]
         if needs[-1] > len(states):
             gb_input = scaled_sum(g_input, (0,), 1.0)[0]
             gb_state = (

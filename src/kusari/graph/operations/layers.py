@@ -39,8 +39,8 @@ def _pooled(x: Value, ksize: Any, stride: Any, pad: Any, cover_all: bool = False
 
 
 def _deconv(*xs: Any, output_padding: Any, **attrs: Any) -> Variable:
-    outsize = _deconvolved(*xs, output_padding=output_padding, **attrs)[2:]
-    return F.deconvolution_nd(*xs, outsize=outsize, **attrs)
+    attrs["outsize"] = _deconvolved(*xs, output_padding=output_padding, **attrs)[2:]
+    return F.deconvolution_nd(*xs, **attrs)
 
 
 def _avg_pool(x: Variable, count_pad: bool, **window: Any) -> Variable:

@@ -8,7 +8,8 @@ from typing import Any
 from kusari.configuration import config
 from kusari.kernels.gpu.engines import ALIGNMENT, execute, library
 from kusari.kernels.gpu.launch import cupy, dense, empty, offered
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import GpuArray as Array
+from kusari.utils.array import Shape
 
 Layout = tuple[Shape, Shape, str]
 _LARGEST_HEAD = 128

@@ -18,7 +18,7 @@ from kusari.kernels.gpu.launch import (
     memory_order,
     threads_for,
 )
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray as Array
 
 _ENOUGH_BLOCKS = 1024  # to fill a large GPU
 _FLOAT64 = np.dtype(np.float64)

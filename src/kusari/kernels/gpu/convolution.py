@@ -11,7 +11,8 @@ from kusari.kernels.gpu.engines import ALIGNMENT, execute
 from kusari.kernels.gpu.images import channels_first, channels_last
 from kusari.kernels.gpu.launch import empty, offered
 from kusari.kernels.windows import Windows
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import GpuArray as Array
+from kusari.utils.array import Shape
 
 
 @functools.lru_cache(maxsize=1024)

@@ -14,7 +14,7 @@ import numpy as np
 
 from kusari.configuration import config
 from kusari.kernels.gpu.launch import cupy, empty
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray as Array
 from kusari.utils.extras import require
 
 _DATA_TYPES = {"e": "HALF", "f": "FLOAT", "d": "DOUBLE"}
@@ -99,7 +99,7 @@ class _Plan:
                 yield index
 
     def _execute(self, index: int, workspace: int, arrays: Sequence[Array]) -> None:
-        scratch = empty(max(workspace, 1), dtype=np.uint8)
+        scratch: Array = empty(max(workspace, 1), dtype=np.uint8)
         pointers = {tensor: x.data.ptr for tensor, x in zip(self.tensors, arrays, strict=True)}
         library().set_stream(self.handle, cupy().cuda.get_current_stream().ptr)
         self.graph.execute_plan_at_index(pointers, scratch.data.ptr, index, handle=self.handle)

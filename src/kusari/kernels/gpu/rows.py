@@ -6,7 +6,7 @@ from typing import Any
 
 from kusari.kernels.gpu.columns import fit, sums_with
 from kusari.kernels.gpu.launch import dense, empty, fused, launch, threads_for
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray as Array
 
 
 def _by_rows(name: str, inputs: tuple[Array, ...], *rest: Any) -> Any:

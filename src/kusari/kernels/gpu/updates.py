@@ -11,7 +11,7 @@ import numpy as np
 
 from kusari.kernels.gpu.launch import BLOCK, FLOAT32, cupy, fused, launch
 from kusari.kernels.updates import gathering
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray as Array
 
 # As in the source.
 _PIECE = 2048

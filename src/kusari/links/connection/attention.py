@@ -16,6 +16,7 @@ from kusari.configuration import no_backprop_mode
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_ndim, check_shape
 from kusari.functions.noise.dropping import check_ratio
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.chain import Chain
 from kusari.links.connection.dense import Linear
 from kusari.utils.type_check import InvalidType
@@ -48,7 +49,7 @@ class MultiHeadAttention(Chain):
         value_size: int | None = None,
         dropout_ratio: float = 0.0,
         nobias: bool = False,
-        initialW: Any = None,
+        initialW: InitializerSpec = None,
     ) -> None:
         super().__init__()
         if n_heads < 1 or size % n_heads:

@@ -9,8 +9,9 @@ from typing import Any, Self
 from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, as_array, peek
 from kusari.initializers import HeNormal, _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
-from kusari.utils.array import Shape
+from kusari.utils.array import Shape, Sizes
 from kusari.utils.conv import as_tuple
 
 __all__ = [
@@ -40,12 +41,12 @@ class _Filters(Link):
         in_channels: int | None,
         out_channels: Any,
         ksize: Any,
-        stride: Any,
-        pad: Any,
+        stride: Sizes,
+        pad: Sizes,
         nobias: bool,
-        initialW: Any,
-        initial_bias: Any,
-        dilate: Any,
+        initialW: InitializerSpec,
+        initial_bias: InitializerSpec,
+        dilate: Sizes,
         groups: int,
     ) -> None:
         super().__init__()
@@ -118,14 +119,14 @@ class Convolution2D(_Filters):
         self,
         in_channels: int | None,
         out_channels: Any,
-        ksize: Any = None,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes | None = None,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
         *,
-        dilate: Any = 1,
+        dilate: Sizes = 1,
         groups: int = 1,
     ) -> None:
         sizes = in_channels, out_channels, ksize
@@ -159,13 +160,13 @@ class DilatedConvolution2D(_Filters):
         self,
         in_channels: int | None,
         out_channels: Any,
-        ksize: Any = None,
-        stride: Any = 1,
-        pad: Any = 0,
-        dilate: Any = 1,
+        ksize: Sizes | None = None,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
+        dilate: Sizes = 1,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
     ) -> None:
         sizes = in_channels, out_channels, ksize
         super().__init__(2, *sizes, stride, pad, nobias, initialW, initial_bias, dilate, 1)
@@ -182,20 +183,20 @@ class Deconvolution2D(_Filters):
         self,
         in_channels: int | None,
         out_channels: Any,
-        ksize: Any = None,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes | None = None,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         nobias: bool = False,
-        outsize: Any = None,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        outsize: Sizes | None = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
         *,
-        dilate: Any = 1,
+        dilate: Sizes = 1,
         groups: int = 1,
     ) -> None:
         sizes = in_channels, out_channels, ksize
         super().__init__(2, *sizes, stride, pad, nobias, initialW, initial_bias, dilate, groups)
-        self.outsize = (None, None) if outsize is None else outsize
+        self.outsize: Any = (None, None) if outsize is None else outsize
 
     def forward(self, x: Operand) -> Variable:
         W, geometry = self._weights_for(x), (self.stride, self.pad, self.outsize)
@@ -210,14 +211,14 @@ class ConvolutionND(_Filters):
         ndim: int,
         in_channels: int | None,
         out_channels: Any,
-        ksize: Any = None,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes | None = None,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
         cover_all: bool = False,
-        dilate: Any = 1,
+        dilate: Sizes = 1,
         groups: int = 1,
     ) -> None:
         sizes = in_channels, out_channels, ksize
@@ -237,7 +238,7 @@ class ConvolutionND(_Filters):
         """Make a layer with copies of these weights."""
         rank: Any = () if issubclass(cls, _FixedRank) else (W.ndim - 2,)
         sizes: Any = _sizes_of(W, kwargs.get("groups", 1))
-        arguments = *rank, *sizes, stride, pad, nobias, as_array(W), as_array(b)
+        arguments: Any = *rank, *sizes, stride, pad, nobias, as_array(W), as_array(b)
         return cls(*arguments, **kwargs)
 
     def forward(self, x: Operand) -> Variable:
@@ -256,14 +257,14 @@ class DeconvolutionND(_Filters):
         ndim: int,
         in_channels: int | None,
         out_channels: Any,
-        ksize: Any = None,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes | None = None,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         nobias: bool = False,
-        outsize: Any = None,
-        initialW: Any = None,
-        initial_bias: Any = None,
-        dilate: Any = 1,
+        outsize: Sizes | None = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
+        dilate: Sizes = 1,
         groups: int = 1,
     ) -> None:
         sizes = in_channels, out_channels, ksize
@@ -316,12 +317,12 @@ class DepthwiseConvolution2D(Link):
         self,
         in_channels: int | None,
         channel_multiplier: int,
-        ksize: Any,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
     ) -> None:
         super().__init__()
         self.channel_multiplier, self.ksize, self.nobias = channel_multiplier, ksize, nobias

@@ -9,9 +9,11 @@ from typing import Any
 
 from kusari import functions as F
 from kusari.autograd import Operand, Variable
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.chain import Chain, ChainList
 from kusari.links.connection.convolution import Convolution2D
 from kusari.links.normalization.batch import BatchNormalization
+from kusari.utils.array import Sizes
 
 __all__ = ["Inception", "InceptionBN", "MLPConvolution2D"]
 
@@ -29,13 +31,13 @@ class MLPConvolution2D(ChainList):
         self,
         in_channels: Any,
         out_channels: Any,
-        ksize: Any = None,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes | None = None,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         activation: Callable[[Variable], Variable] = F.relu,
         *,
-        conv_init: Any = None,
-        bias_init: Any = None,
+        conv_init: InitializerSpec = None,
+        bias_init: InitializerSpec = None,
     ) -> None:
         if ksize is None:
             in_channels, out_channels, ksize = None, in_channels, out_channels
@@ -71,8 +73,8 @@ class Inception(Chain):
         proj5: int,
         out5: int,
         proj_pool: int,
-        conv_init: Any = None,
-        bias_init: Any = None,
+        conv_init: InitializerSpec = None,
+        bias_init: InitializerSpec = None,
     ) -> None:
         super().__init__()
         conv = functools.partial(Convolution2D, initialW=conv_init, initial_bias=bias_init)
@@ -115,7 +117,7 @@ class InceptionBN(Chain):
         pooltype: str,
         proj_pool: int | None = None,
         stride: int = 1,
-        conv_init: Any = None,
+        conv_init: InitializerSpec = None,
         dtype: Any = None,
     ) -> None:
         if pooltype not in ("max", "avg"):

@@ -7,9 +7,11 @@ from typing import Any
 from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.initializers import _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.chain import Chain
 from kusari.links.connection.convolution import Convolution2D
 from kusari.links.link import Link
+from kusari.utils.array import Sizes
 from kusari.utils.conv import as_tuple, get_conv_outsize
 
 __all__ = ["DeformableConvolution2D", "LocalConvolution2D"]
@@ -28,11 +30,11 @@ class LocalConvolution2D(Link):
         in_channels: int | None,
         out_channels: int,
         in_size: Any = None,
-        ksize: Any = None,
-        stride: Any = 1,
+        ksize: Sizes | None = None,
+        stride: Sizes = 1,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
     ) -> None:
         super().__init__()
         self.out_channels, self.nobias = out_channels, nobias
@@ -65,12 +67,12 @@ class DeformableConvolution2DSampler(Link):
         self,
         in_channels: int | None,
         out_channels: int,
-        ksize: Any,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
     ) -> None:
         super().__init__()
         self.out_channels, self.ksize = out_channels, ksize
@@ -100,15 +102,15 @@ class DeformableConvolution2D(Chain):
         self,
         in_channels: int | None,
         out_channels: int,
-        ksize: Any,
-        stride: Any = 1,
-        pad: Any = 0,
+        ksize: Sizes,
+        stride: Sizes = 1,
+        pad: Sizes = 0,
         offset_nobias: bool = False,
-        offset_initialW: Any = None,
-        offset_initial_bias: Any = None,
+        offset_initialW: InitializerSpec = None,
+        offset_initial_bias: InitializerSpec = None,
         deform_nobias: bool = False,
-        deform_initialW: Any = None,
-        deform_initial_bias: Any = None,
+        deform_initialW: InitializerSpec = None,
+        deform_initial_bias: InitializerSpec = None,
     ) -> None:
         super().__init__()
         kh, kw = as_tuple(ksize, 2)

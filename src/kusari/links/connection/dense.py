@@ -9,6 +9,7 @@ from typing import Any, Self
 from kusari.autograd import Operand, Parameter, Variable, as_array, peek
 from kusari.functions import linear
 from kusari.initializers import _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.utils.array import Shape
 
@@ -34,8 +35,8 @@ class Linear(Link):
         in_size: int | None,
         out_size: int | None = None,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
     ) -> None:
         super().__init__()
         if out_size is None:

@@ -10,6 +10,7 @@ from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.backend import is_array
 from kusari.initializers import HeNormal, Initializer, _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.chain import Chain
 from kusari.links.connection.dense import Linear
 from kusari.links.link import Link
@@ -32,7 +33,7 @@ class Bilinear(Link):
         right_size: int,
         out_size: int,
         nobias: bool = False,
-        initialW: Any = None,
+        initialW: InitializerSpec = None,
         initial_bias: tuple[Any, Any, Any] | None = None,
     ) -> None:
         super().__init__()
@@ -67,10 +68,10 @@ class Highway(Chain):
         in_out_size: int,
         nobias: bool = False,
         activate: Callable[[Variable], Variable] = F.relu,
-        init_Wh: Any = None,
-        init_Wt: Any = None,
-        init_bh: Any = None,
-        init_bt: Any = -1,
+        init_Wh: InitializerSpec = None,
+        init_Wt: InitializerSpec = None,
+        init_bh: InitializerSpec = None,
+        init_bt: InitializerSpec = -1,
     ) -> None:
         super().__init__()
         self.activate = activate
@@ -115,8 +116,8 @@ class Maxout(Chain):
         in_size: int | None,
         out_size: int,
         pool_size: int,
-        initialW: Any = None,
-        initial_bias: Any = 0,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = 0,
     ) -> None:
         super().__init__()
         self.out_size, self.pool_size = split = out_size, pool_size
@@ -137,8 +138,8 @@ class SimplifiedDropconnect(Link):
         out_size: int,
         ratio: float = 0.5,
         nobias: bool = False,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
     ) -> None:
         super().__init__()
         self.out_size, self.ratio = out_size, ratio

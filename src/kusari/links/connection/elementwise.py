@@ -6,6 +6,7 @@ from typing import Any
 
 from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, peek
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.chain import Chain
 from kusari.links.link import Link
 
@@ -67,7 +68,7 @@ class Scale(Chain):
 class PReLU(Link):
     """`functions.prelu`, with slopes `W` whose `shape` matches the input from axis 1 on."""
 
-    def __init__(self, shape: Any = (), init: Any = 0.25) -> None:
+    def __init__(self, shape: Any = (), init: InitializerSpec = 0.25) -> None:
         super().__init__()
         with self.init_scope():
             self.W = Parameter(init, shape)
@@ -79,7 +80,7 @@ class PReLU(Link):
 class Swish(Link):
     """``x * sigmoid(beta * x)``. A `beta_shape` of None means the shape of one example."""
 
-    def __init__(self, beta_shape: Any, beta_init: Any = 1.0) -> None:
+    def __init__(self, beta_shape: Any, beta_init: InitializerSpec = 1.0) -> None:
         super().__init__()
         with self.init_scope():
             self.beta = Parameter(beta_init, beta_shape)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Self
 
 from kusari.autograd import Operand, Parameter, Variable, as_array
 from kusari.functions import embed_id
 from kusari.initializers import Normal, _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 
 __all__ = ["EmbedID"]
@@ -26,7 +27,11 @@ class EmbedID(Link):
     ignore_label: int | None = None
 
     def __init__(
-        self, in_size: int, out_size: int, initialW: Any = None, ignore_label: int | None = None
+        self,
+        in_size: int,
+        out_size: int,
+        initialW: InitializerSpec = None,
+        ignore_label: int | None = None,
     ) -> None:
         super().__init__()
         self.ignore_label = ignore_label

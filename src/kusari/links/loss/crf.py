@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from kusari.autograd import Operand, Parameter, Variable
 from kusari.functions import argmax_crf1d, crf1d
 from kusari.functions.rnn.layer import split_rows
 from kusari.functions.rnn.packing import Packing
 from kusari.initializers import _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.utils.array import Array
 
@@ -31,7 +31,7 @@ class CRF1d(Link):
     [[2], [0, 1]]
     """
 
-    def __init__(self, n_label: int, initial_cost: Any = None) -> None:
+    def __init__(self, n_label: int, initial_cost: InitializerSpec = None) -> None:
         super().__init__()
         initializer = _get_initializer(0 if initial_cost is None else initial_cost)
         with self.init_scope():

@@ -13,6 +13,7 @@ from kusari.configuration import config, get_dtype
 from kusari.functions.checks import as_axes
 from kusari.functions.normalization.batch import channel_axes
 from kusari.initializers import _get_initializer, generate_array
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.utils.array import Array
 
@@ -47,8 +48,8 @@ class BatchNormalization(Link):
 
     gamma: Any = None
     beta: Any = None
-    avg_mean: Array = None
-    avg_var: Array = None
+    avg_mean: Array | Any = None
+    avg_var: Array | Any = None
 
     def __init__(
         self,
@@ -58,11 +59,11 @@ class BatchNormalization(Link):
         dtype: Any = None,
         use_gamma: bool = True,
         use_beta: bool = True,
-        initial_gamma: Any = None,
-        initial_beta: Any = None,
+        initial_gamma: InitializerSpec = None,
+        initial_beta: InitializerSpec = None,
         axis: Any = None,
-        initial_avg_mean: Any = None,
-        initial_avg_var: Any = None,
+        initial_avg_mean: InitializerSpec = None,
+        initial_avg_var: InitializerSpec = None,
     ) -> None:
         super().__init__()
         if size is None and axis is None:

@@ -9,6 +9,7 @@ import numpy as np
 from kusari import functions as F
 from kusari.autograd import Operand, Variable
 from kusari.configuration import config, get_dtype
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.links.normalization.batch import BatchNormalization
 from kusari.utils.array import Array
@@ -35,10 +36,10 @@ class BatchRenormalization(BatchNormalization):
         dtype: Any = None,
         use_gamma: bool = True,
         use_beta: bool = True,
-        initial_gamma: Any = None,
-        initial_beta: Any = None,
-        initial_avg_mean: Any = None,
-        initial_avg_var: Any = None,
+        initial_gamma: InitializerSpec = None,
+        initial_beta: InitializerSpec = None,
+        initial_avg_mean: InitializerSpec = None,
+        initial_avg_var: InitializerSpec = None,
     ) -> None:
         affine = use_gamma, use_beta, initial_gamma, initial_beta
         super().__init__(size, decay, eps, dtype, *affine, None, initial_avg_mean, initial_avg_var)

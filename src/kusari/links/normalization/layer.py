@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.initializers import _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 
 __all__ = ["LayerNormalization"]
@@ -24,8 +23,8 @@ class LayerNormalization(Link):
         self,
         size: int | None = None,
         eps: float = 1e-6,
-        initial_gamma: Any = None,
-        initial_beta: Any = None,
+        initial_gamma: InitializerSpec = None,
+        initial_beta: InitializerSpec = None,
     ) -> None:
         super().__init__()
         self.eps = eps

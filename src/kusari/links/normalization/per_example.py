@@ -11,6 +11,7 @@ from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.configuration import get_dtype
 from kusari.functions.checks import check_axis
 from kusari.initializers import _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.links.normalization.batch import _WithDtype
 
@@ -31,8 +32,8 @@ class GroupNormalization(Link):
         groups: int,
         size: int | None = None,
         eps: float = 1e-5,
-        initial_gamma: Any = None,
-        initial_beta: Any = None,
+        initial_gamma: InitializerSpec = None,
+        initial_beta: InitializerSpec = None,
     ) -> None:
         super().__init__()
         self.groups, self.eps = groups, eps
@@ -57,7 +58,7 @@ class RMSNormalization(Link):
     """
 
     def __init__(
-        self, size: int | None = None, eps: float = 1e-6, initial_gamma: Any = None
+        self, size: int | None = None, eps: float = 1e-6, initial_gamma: InitializerSpec = None
     ) -> None:
         super().__init__()
         self.eps = eps

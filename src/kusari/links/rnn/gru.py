@@ -6,6 +6,7 @@ from typing import Any
 
 from kusari.autograd import Operand, Variable
 from kusari.functions import concat, linear_interpolate, sigmoid, tanh
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.connection.dense import Linear
 from kusari.links.rnn.stateful import Cell, KeepsH
 
@@ -28,9 +29,9 @@ class GRUBase(Cell):
         self,
         in_size: int | None,
         out_size: int,
-        init: Any = None,
-        inner_init: Any = None,
-        bias_init: Any = None,
+        init: InitializerSpec = None,
+        inner_init: InitializerSpec = None,
+        bias_init: InitializerSpec = None,
     ) -> None:
         super().__init__()
         self.state_size = out_size
@@ -68,9 +69,9 @@ class StatefulGRU(GRUBase, KeepsH):
         self,
         in_size: int | None,
         out_size: int,
-        init: Any = None,
-        inner_init: Any = None,
-        bias_init: Any = 0,
+        init: InitializerSpec = None,
+        inner_init: InitializerSpec = None,
+        bias_init: InitializerSpec = 0,
     ) -> None:
         super().__init__(in_size, out_size, init, inner_init, bias_init)
 

@@ -10,6 +10,7 @@ from kusari.functions import lstm, sigmoid, tanh, zoneout
 from kusari.functions.rnn.cells import split_gates
 from kusari.functions.rnn.fused import first_rows, with_idle_rows
 from kusari.initializers import _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.links.connection.dense import Linear
 from kusari.links.rnn.stateful import Cell, KeepsCH
 from kusari.utils.argument import parse_kwargs
@@ -52,10 +53,10 @@ class LSTMBase(_Gated):
         self,
         in_size: int | None,
         out_size: int | None = None,
-        lateral_init: Any = None,
-        upward_init: Any = None,
-        bias_init: Any = None,
-        forget_bias_init: Any = None,
+        lateral_init: InitializerSpec = None,
+        upward_init: InitializerSpec = None,
+        bias_init: InitializerSpec = None,
+        forget_bias_init: InitializerSpec = None,
     ) -> None:
         super().__init__()
         if out_size is None:

@@ -11,6 +11,7 @@ from kusari.functions.rnn import n_step
 from kusari.functions.rnn.layer import split_rows
 from kusari.functions.rnn.packing import Packing
 from kusari.initializers import _get_initializer
+from kusari.initializers.generate import InitializerSpec
 from kusari.kernels.recurrent import GATES
 from kusari.links.chain import ChainList
 from kusari.links.link import Link
@@ -56,8 +57,8 @@ class NStepRNNBase(ChainList):
         out_size: int,
         dropout: float,
         *,
-        initialW: Any = None,
-        initial_bias: Any = None,
+        initialW: InitializerSpec = None,
+        initial_bias: InitializerSpec = None,
         **kwargs: Any,
     ) -> None:
         parse_kwargs(kwargs, **_RETIRED)

@@ -100,7 +100,7 @@ def _convolution(
     channel_last: bool,
     context: Context,
 ) -> Any:
-    window = _sliding(x, W, base_axis, pad, stride, dilation)
+    window: Any = _sliding(x, W, base_axis, pad, stride, dilation)
     W = F.moveaxis(W, -1, 1) if channel_last else W
 
     def compute(x: Variable) -> Any:
