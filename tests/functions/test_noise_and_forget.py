@@ -123,3 +123,30 @@ def test_dropconnect_tells_its_mask(batchwise, b):
     x = kusari.Variable(np.ones((2, 9)))
     y = F.simplified_dropconnect(x, np.ones((4, 9)), b, use_batchwise_mask=batchwise)
     assert (y.array == 2 * y.creator.mask.sum(-1)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("reads_mask", [False, True])
+def test_large_dropout_follows_numpys_stream(dtype, reads_mask, rng):
+    x = kusari.Variable(rng.randn(30, 7, 50).astype(dtype).transpose(2, 0, 1))
+    stream = np.random.RandomState(3)
+    np.random.seed(3)
+    assert np.random.randn() == stream.randn()  # which leaves a second normal waiting
+    y, mask = F.dropout(x, 0.3), (stream.rand(*x.shape) >= 0.3) * dtype(1 / 0.7)
+    assert (np.random.randn(3) == stream.randn(3)).all()
+    if reads_mask:
+        np.testing.assert_array_equal(y.creator.mask, mask, strict=True)
+    F.sum(y).backward()
+    np.testing.assert_array_equal(y.array, x.array * mask)
+    np.testing.assert_array_equal(x.grad, mask)
+
+
+def test_dropout_follows_a_replaced_bit_generator():
+    usual = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.PCG64(1))
+    try:
+        y = F.dropout(np.ones(20_000, np.float32))
+    finally:
+        np.random.set_bit_generator(usual)
+    kept = np.random.RandomState(np.random.PCG64(1)).rand(20_000) >= 0.5
+    np.testing.assert_array_equal(y.array, 2 * kept)

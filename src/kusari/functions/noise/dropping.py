@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, overload
+
+import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
@@ -17,6 +20,7 @@ from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.composition import Grads
 from kusari.functions.connection.dense import linear
 from kusari.functions.math.products import matmul
+from kusari.kernels import dropout as kernels
 from kusari.kernels import elementwise
 from kusari.utils import argument, force_array
 from kusari.utils.array import Array, Shape
@@ -32,34 +36,67 @@ def check_ratio(ratio: float) -> None:
         raise ValueError(f"The ratio of dropped elements must lie in [0, 1), but is {ratio}.")
 
 
+def _native_bits(xp: Any, shape: Shape, ratio: float) -> Array | None:
+    draws = math.prod(shape)
+    if xp is np and 0 <= ratio < 1 and kernels.is_worth_drawing_natively(draws):
+        return kernels.from_global_stream(kernels.draw_survivors, draws, float(ratio))
+    return None
+
+
 def survivors(xp: Any, shape: Shape, ratio: float) -> Array:
     """Draw a bool array in which each element is false with probability `ratio`."""
-    return xp.asarray(xp.random.random_sample(shape) >= ratio)
+    bits = _native_bits(xp, shape, ratio)
+    if bits is None:
+        return xp.asarray(xp.random.random_sample(shape) >= ratio)
+    return kernels.unpacked(bits, shape)
 
 
 class Dropout(Op):
     """Attributes: `mask`, the factor of each element; drawn in `forward` unless it is given."""
 
     fresh_grads = True
+    _bits: Array | None = None  # of the survivors, which stand for `mask` until someone reads it
+    _drawn_for: tuple[Shape, Any]
 
     def __init__(
         self, dropout_ratio: float, mask: Array | None = None, return_mask: bool = False
     ) -> None:
         check_ratio(dropout_ratio)
-        self.dropout_ratio, self.mask, self.return_mask = dropout_ratio, peek(mask), return_mask
+        self.dropout_ratio, self.return_mask = dropout_ratio, return_mask
+        if mask is not None:
+            self.mask = peek(mask)
+
+    @functools.cached_property
+    def mask(self) -> Array:
+        if self._bits is None:
+            return None
+        shape, dtype = self._drawn_for
+        return self._scaled(kernels.unpacked(self._bits, shape), dtype)
+
+    def _scaled(self, kept: Array, dtype: Any) -> Array:
+        return force_array(kept * dtype.type(1 / (1 - self.dropout_ratio)))
 
     def check(self, x: Array) -> None:
         check_floats(x)
 
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
-        if self.mask is None:
-            kept = survivors(get_array_module(x), x.shape, self.dropout_ratio)
-            self.mask = force_array(kept * x.dtype.type(1 / (1 - self.dropout_ratio)))
+        if self._bits is None and self.mask is None:
+            xp, ratio = get_array_module(x), self.dropout_ratio
+            if x.dtype == np.float32 and (bits := _native_bits(xp, x.shape, ratio)) is not None:
+                self._bits, self._drawn_for = bits, (x.shape, x.dtype)
+                del self.mask
+            else:
+                self.mask = self._scaled(survivors(xp, x.shape, ratio), x.dtype)
+        if "mask" not in vars(self) and (x.shape, x.dtype) == self._drawn_for:
+            return (kernels.scale_survivors(x, self._bits, 1 / (1 - self.dropout_ratio)),)
         return (elementwise.multiply(x, self.mask.astype(x.dtype, copy=False)),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
-        return (reduced_to(Dropout(self.dropout_ratio, self.mask).on(gy), self.inputs[0].shape),)
+        again = Dropout(self.dropout_ratio, vars(self).get("mask"))
+        if self._bits is not None:
+            again._bits, again._drawn_for = self._bits, self._drawn_for
+        return (reduced_to(again.on(gy), self.inputs[0].shape),)
 
     def to_graph(self, g: Any, x: Any) -> Any:
         if g.before.mask is not None:
@@ -99,7 +136,7 @@ def dropout(
         argument.parse_kwargs(retired, train=_RETIRED_TRAIN)
     if config.train:
         node = Dropout(ratio, mask, return_mask)
-        y, mask = node.apply((x,))[0], node.mask
+        y, mask = node.apply((x,))[0], node.mask if return_mask else None
     else:
         y = as_variable(x)
     return (y, mask) if return_mask else y
