@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -5,14 +7,16 @@ from scipy.special import softmax
 import kusari
 import kusari.functions as F
 import kusari.links as L
+from kusari.kernels import native
 
 PRESENT = np.array([[1, 1, 1, 0], [1, 1, 0, 0]], bool)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("mask", [PRESENT[:, None], np.where(PRESENT[:, None], 0, -np.inf)])
-def test_hidden_keys_never_matter(mask, rng):
+def test_hidden_keys_never_matter(mask, dtype, rng):
     def run(filling):
-        q, k, v = (kusari.Variable(x.copy()) for x in arrays)
+        q, k, v = (kusari.Variable(x.astype(dtype)) for x in arrays)
         k.array[~PRESENT] = v.array[~PRESENT] = filling
         y = F.scaled_dot_product_attention(q, k, v, mask)
         return [x.array for x in (y, *kusari.grad([y * y], [q, k, v]))]
@@ -95,3 +99,55 @@ def test_the_key_mask_leaves_the_queries_of_another_sequence_alone(rng):
     key[~PRESENT] = np.nan
     y = link(query, key, key_mask=PRESENT)
     np.testing.assert_allclose(y.array[1:], link(query[1:], key[1:, :2]).array, atol=1e-6)
+
+
+def attended(arrays, dtype, mask, order=1, **options):
+    """Return the result, its derivatives up to `order`, and the next random number."""
+    np.random.seed(1)
+    inputs = [kusari.Variable(x.astype(dtype)) for x in arrays]
+    found = [F.scaled_dot_product_attention(*inputs, mask, **options)]
+    for left in reversed(range(order)):
+        found += kusari.grad([F.sin(found[-1])], inputs, enable_double_backprop=left > 0)
+    return [*(x.array for x in found), np.random.rand()]
+
+
+@pytest.mark.parametrize("order, ratio", [(1, 0), (1, 0.3), (2, 0), (2, 0.3)])
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("queries, keys", [(70, 100), (100, 70)])
+def test_the_float32_kernel_equals_the_float64_formula(queries, keys, causal, order, ratio, rng):
+    arrays = rng.randn(2, 3, queries, 8), rng.randn(2, 1, keys, 8), rng.randn(2, 1, keys, 5)
+    for shape in None, (2, 1, 1, keys), (queries, keys), (queries, 1):
+        mask = shape and rng.rand(*shape) < 0.6
+        got, wanted = (
+            attended(arrays, dtype, mask, order, causal=causal, dropout_ratio=ratio)
+            for dtype in (np.float32, np.float64)
+        )
+        for ours, exact in zip(got, wanted, strict=True):
+            np.testing.assert_allclose(ours, exact, atol=2e-5 * np.abs(exact).max())
+
+
+@pytest.mark.parametrize("lowest", [-1e9, np.finfo(np.float32).min])
+def test_a_query_masked_by_a_finite_number_averages_the_values(lowest, rng):
+    q, k, v = (kusari.Variable(x) for x in rng.randn(3, 20, 4).astype(np.float32))
+    y = F.scaled_dot_product_attention(q, k, v, np.full((20, 20), lowest, np.float32))
+    F.sum(y).backward()
+    np.testing.assert_allclose(y.array[3], v.array.mean(0), atol=1e-6)
+    np.testing.assert_allclose(v.grad, 1, atol=1e-6)
+
+
+@pytest.mark.skipif(native.module is None, reason="NumPy keeps the scores")
+def test_long_attention_keeps_no_scores(rng):
+    q = kusari.Variable(rng.randn(1, 2, 1500, 8).astype(np.float32))
+    tracemalloc.start()
+    y = F.scaled_dot_product_attention(
+        q, q, q, np.arange(1500) < 1400, causal=True, dropout_ratio=0.1
+    )
+    F.sum(y).backward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1500**2 / 2
+    kept, node = [], y.creator
+    while node:
+        kept += [x.data.size for x in node.inputs if x.data is not None]
+        node = node.inputs[0].creator
+    assert max(kept) == q.size

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,20 @@ from kusari.backend import get_array_module
 from kusari.backend.arrays import is_gpu_array
 from kusari.configuration import config
 from kusari.functions.activation.probabilities import softmax
+from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.array.selection import Masked
 from kusari.functions.checks import check_floats
 from kusari.functions.math.products import matmul
-from kusari.functions.noise.dropping import dropout
+from kusari.functions.noise.dropping import check_ratio, dropout
 from kusari.functions.rnn.fused import Fused
 from kusari.kernels import attention as kernels
+from kusari.kernels import native
+from kusari.kernels.dropout import (
+    from_global_stream,
+    is_worth_drawing_natively,
+    mark_stream,
+    marked_survivors,
+)
 from kusari.utils.array import Array
 from kusari.utils.dtypes import at_least_float32, cast_like, working_dtype
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
@@ -62,46 +71,108 @@ def _causal_mask(q: Operand, k: Operand) -> Array:
 
 
 def _weighted(
-    q: Variable, k: Variable, v: Variable, offsets: Operand | None, scale: float, ratio: float = 0
-) -> Variable:
+    q: Variable, k: Variable, v: Variable, offsets: Operand | None, scale: float,
+    drop: Callable[[Variable], Variable],
+) -> Variable:  # fmt: skip
     """Compute attention from differentiable parts, in at least float32."""
     q, k, v = map(at_least_float32, (q, k, v))
     scores = matmul(q * scale, k, transb=True)
     weights = softmax(scores if offsets is None else scores + cast_like(offsets, q), -1)
-    return matmul(dropout(weights, ratio) if ratio else weights, v)
+    return matmul(drop(weights), v)
 
 
 class Attention(Fused):
     """Inputs: q, k and v, as `kusari.kernels.attention` takes them. It keeps no scores."""
 
-    def __init__(self, offsets: Array | None, causal: bool, scale: float) -> None:
-        self.offsets, self.causal, self.scale = offsets, causal, scale
+    def __init__(self, offsets: Array | None, causal: bool, scale: float, ratio: float = 0) -> None:
+        self.offsets, self.causal, self.scale, self.dropout_ratio = offsets, causal, scale, ratio
+        self._dropout: tuple[Any, ...] = ()
 
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1, 2)
-        q, k, v = inputs
-        self._results: Any = kernels.attention(q, k, v, self.offsets, self.causal, self.scale)
+        if self.dropout_ratio and not self._dropout:
+            shape = kernels.score_shape(*inputs)
+            draws = math.prod(shape)
+            count = -(-draws // max(16 * shape[-1], 4096))  # about as large as the queries
+            self._dropout = from_global_stream(mark_stream, draws, count), self.dropout_ratio
+        kernel: Any = kernels.dropping_attention if self._dropout else kernels.attention
+        self._results: Any = kernel(*inputs, self.offsets, self.causal, self.scale, *self._dropout)
         return self._results[:1]
 
     def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Arrays:
-        q, k, v = inputs
-        y, log_totals = self._results
-        saved = q, k, v, self.offsets, y, log_totals
-        return kernels.attention_grad(*saved, gys[0], self.causal, self.scale)
+        kernel: Any = kernels.dropping_attention_grad if self._dropout else kernels.attention_grad
+        saved = *inputs, self.offsets, *self._results
+        grads = kernel(*saved, gys[0], self.causal, self.scale, *self._dropout)
+        return tuple(reduced_to(grad, x.shape) for grad, x in zip(grads, inputs, strict=True))
 
     def composed(self, q: Variable, k: Variable, v: Variable) -> Sequence[Variable]:
-        offsets = q.xp.where(_causal_mask(q, k), 0, -np.inf) if self.causal else self.offsets
-        return (cast_like(_weighted(q, k, v, offsets, self.scale), q),)
+        xp, offsets = q.xp, self.offsets
+        if self.causal:
+            offsets = xp.where(_causal_mask(q, k), 0 if offsets is None else offsets, -np.inf)
+        if offsets is not None:
+            sees = (offsets != -np.inf).any(-1)
+            offsets = xp.where(sees[..., None], offsets, 0)
+
+        def drop(weights: Variable) -> Variable:
+            if not self._dropout:
+                return weights
+            marks, ratio = self._dropout
+            kept = marked_survivors(marks, kernels.score_shape(q, k, v), ratio)
+            return weights * (kept / (1 - ratio)).astype(weights.dtype)
+
+        y = _weighted(q, k, v, offsets, self.scale, drop)
+        return (cast_like(y if offsets is None else _zeroed(y, sees), q),)
 
     def unchain(self) -> None:
         super().unchain()
         self._results = None, None
 
 
-def _has_a_kernel(q: Variable, k: Variable, v: Variable) -> bool:
-    """Only cuDNN computes attention as a whole, and only for heads of float16."""
+def _suits_cudnn(q: Variable, k: Variable, v: Variable) -> bool:
     is_heads = q.ndim == 4 and q.shape[:2] == k.shape[:-2] == v.shape[:-2]
     return is_heads and q.dtype == np.float16 and k.size > 0 and is_gpu_array(peek(q))
+
+
+def _suits_native(
+    q: Variable, k: Variable, v: Variable, mask: Operand | None, ratio: float
+) -> bool:
+    """The kernel works in float32, and gives the mask no gradient."""
+    is_learned = isinstance(mask, Variable) and mask.dtype != bool and mask.requires_grad
+    return (
+        native.module is not None
+        and q.xp is np
+        and q.dtype != np.float64
+        and min(q.size, k.size, v.size) > 0
+        and not (is_learned and config.enable_backprop)
+        and (not ratio or is_worth_drawing_natively(math.prod(kernels.score_shape(q, k, v))))
+    )
+
+
+def _who_sees(allowed: Array, queries: int, keys: int, causal: bool) -> tuple[Array, Array]:
+    """Tell which queries see some key and which keys are seen, without a matrix of all pairs."""
+    sees, seen = allowed.any(-1), allowed.any(-2)
+    if not causal:
+        return sees, seen
+    last_keys = np.arange(keys - queries, keys)  # that each query may see
+    first_key, last_query = allowed.argmax(-1), queries - 1 - allowed[..., ::-1, :].argmax(-2)
+    return sees & (first_key <= last_keys), seen & (np.arange(keys) <= last_keys[last_query])
+
+
+def _natively(
+    q: Variable, k: Variable, v: Variable, mask: Array | None, causal: bool, scale: float,
+    ratio: float,
+) -> Variable:  # fmt: skip
+    q, k, v = map(at_least_float32, (q, k, v))
+    if mask is None and not (causal and q.shape[-2] > k.shape[-2]):
+        return Attention(None, causal, scale, ratio).apply((q, k, v))[0]
+    mask = np.atleast_2d(True if mask is None else mask)
+    if mask.dtype == bool:
+        allowed, offsets = mask, np.where(mask, np.float32(0), np.float32(-np.inf))
+    else:  # a copy, since the caller may change the mask before the backward pass
+        allowed, offsets = mask != -np.inf, mask.astype(np.float32)
+    sees, seen = _who_sees(allowed, q.shape[-2], k.shape[-2], causal)
+    inputs = _zeroed(q, sees), _zeroed(k, seen), _zeroed(v, seen)
+    return _zeroed(Attention(offsets, causal, scale, ratio).apply(inputs)[0], sees)
 
 
 @recorded_whole
@@ -118,7 +189,8 @@ def scaled_dot_product_attention(
     """Return ``softmax(scale * query @ key.T) @ value``, over the last two axes.
 
     The axes before those broadcast. A query that may see no key gives zeros, and a key that no
-    query may see has no effect, whatever it and its value hold.
+    query may see has no effect, whatever it and its value hold. On the CPU, memory grows with the
+    steps and not with their square, except in float64 and when the mask needs a gradient.
 
     Args:
         query: ``(..., queries, size)``.
@@ -138,8 +210,14 @@ def scaled_dot_product_attention(
     _check(query, key, value, mask)
     q, k, v = map(as_variable, (query, key, value))
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else scale
-    is_dropping = dropout_ratio and config.train
-    is_whole = _has_a_kernel(q, k, v) and not is_dropping and (mask is None or mask.dtype == bool)
+    ratio = float(dropout_ratio) if config.train else 0.0
+    check_ratio(ratio)
+    if _suits_native(q, k, v, mask, ratio):
+        whole: Variable = cast_like(
+            _natively(q, k, v, peek(mask), bool(causal), float(scale), ratio), q
+        )
+        return whole
+    is_whole = _suits_cudnn(q, k, v) and not ratio and (mask is None or mask.dtype == bool)
     if is_whole and mask is None and not (causal and q.shape[-2] > k.shape[-2]):
         return Attention(None, causal, float(scale)).apply((q, k, v))[0]
 
@@ -158,7 +236,7 @@ def scaled_dot_product_attention(
         node = Attention(offsets[(None,) * (4 - offsets.ndim)], False, float(scale))
         (y,) = node.apply((q, k, v))
     else:
-        y = _weighted(q, k, v, offsets, scale, dropout_ratio)
+        y = _weighted(q, k, v, offsets, scale, lambda w: dropout(w, ratio) if ratio else w)
     result: Variable = cast_like(y if visible is None else _zeroed(y, sees), query)
     return result
 
