@@ -16,9 +16,16 @@ KUSARI_INLINE double sum_of(Index n, F term) {
   constexpr Index kBlock = 64 * kLanes;
   double total = 0;
   for (Index start = 0; start < n; start += kBlock) {
-    Vec partial{};
-    each_vector(std::min(kBlock, n - start),
-                [&](Index i, auto lanes) { partial += or_else(term(start + i, lanes), lanes, 0); });
+    const Index end = std::min(n, start + kBlock);
+    Vec partial{}, second{};  // so that an addition need not wait for the last
+    Index at = start;
+    for (; at + 2 * kLanes <= end; at += 2 * kLanes) {
+      partial += term(at, Whole());
+      second += term(at + kLanes, Whole());
+    }
+    partial += second;
+    each_vector(end - at,
+                [&](Index i, auto lanes) { partial += or_else(term(at + i, lanes), lanes, 0); });
     total += lane_sum(partial);
   }
   return total;
@@ -53,13 +60,20 @@ KUSARI_INLINE void sum_block(Range rows, Range columns, float (&sums)[N][kColumn
 template <class F>
 std::vector<double> parallel_sums(Index n, double cycles, Index count, const F& add) {
   const Index parts = std::min<Index>(n, threads_for(n * cycles));
-  const Index stride = parts > 1 ? count + 16 : count;  // no cache line is shared
-  std::vector<double> totals(checked_product(parts, stride));
-  run_tasks(parts, [&](Index part) { add(share(n, parts, part), totals.data() + part * stride); });
-  for (Index part = 1; part < parts; ++part) {
-    for (Index i = 0; i < count; ++i) totals[i] += totals[part * stride + i];
-  }
-  totals.resize(count);
+  std::vector<double> totals(count);
+  if (parts <= 1) return add(Range{0, n}, totals.data()), totals;
+  const Index stride = round_up(count, 16);  // no cache line is shared
+  const Buffer storage(checked_product(2 * parts, stride));
+  double* const partials = reinterpret_cast<double*>(storage.data());
+  run_tasks(parts, [&](Index part) {
+    std::fill_n(partials + part * stride, count, 0.0);
+    add(share(n, parts, part), partials + part * stride);
+  });
+  parallel_for(count, 4.0 * parts, 16, [&](Range some) {  // they come from other cores' caches
+    for (Index part = 0; part < parts; ++part) {
+      for (Index i = some.begin; i < some.end; ++i) totals[i] += partials[part * stride + i];
+    }
+  });
   return totals;
 }
 

@@ -108,5 +108,59 @@ Tensor column_affine_grad(const Tensor& input, const Tensor& gy, const Tensor& m
 }
 KERNEL(column_affine_grad);
 
+std::tuple<Tensor, Tensor, Tensor, Tensor> batch_norm(
+    const Tensor& input, const Tensor& gamma, const Tensor& beta,
+    const std::vector<std::optional<Target>>& running, double eps, double decay) {
+  const Tensor x = contiguous_matrix(input), gains = per_column(gamma, x);
+  const Tensor offsets = per_column(beta, x);
+  const Index rows = x.shape[0], n = x.shape[1];
+  require(running.size() == 2);
+  for (const auto& kept : running) require(!kept || (kept->size() == n && kept->contiguous()));
+  const Tensor y = empty(x.shape), inverse_std = empty({n}), scale = empty({n});
+  Tensor mean, variance;
+  std::tie(mean, variance) = column_moments(x);
+  each_vector(n, [&](Index j, auto lanes) {
+    const Vec inverse = 1.0f / sqrt(load(variance.data + j, lanes) + float(eps));
+    store(inverse_std.data + j, inverse, lanes);
+    store(scale.data + j, load(gains.data + j, lanes) * inverse, lanes);
+  });
+  columns_of(x).affine(mean.data, scale.data, offsets.data, y.data);
+  const auto blend = [&](const std::optional<Target>& kept, const Tensor& latest, double factor) {
+    const float old_share = decay, new_share = (1 - decay) * factor;
+    for (Index j = 0; kept && j < n; ++j) {
+      kept->data[j] = old_share * kept->data[j] + new_share * latest.data[j];
+    }
+  };
+  blend(running[0], mean, 1);
+  blend(running[1], variance, double(rows) / std::max<Index>(rows - 1, 1));
+  return {y, mean, variance, inverse_std};
+}
+KERNEL(batch_norm);
+
+std::tuple<std::optional<Tensor>, Tensor, Tensor> batch_norm_grad(
+    const Tensor& input, const Tensor& grad, const Tensor& gamma, const Tensor& given_mean,
+    const Tensor& inverse_std, bool with_x) {
+  const Tensor x = contiguous_matrix(input), gy = contiguous(grad, x.shape);
+  const Tensor gains = per_column(gamma, x), mean = per_column(given_mean, x);
+  const Tensor inverse = per_column(inverse_std, x);
+  const Index n = x.shape[1];
+  Tensor gbeta, ggamma;
+  std::tie(gbeta, ggamma) = column_grad_sums(x, gy, mean);
+  for (Index j = 0; j < n; ++j) ggamma.data[j] *= inverse.data[j];
+  if (!with_x) return {std::nullopt, ggamma, gbeta};
+  const Buffer factors(3 * n);
+  float *scale = factors.data(), *slope = scale + n, *offset = slope + n;
+  for (Index j = 0; j < n; ++j) {
+    scale[j] = gains.data[j] * inverse.data[j];
+    const float share = scale[j] / -float(x.shape[0]);
+    slope[j] = share * ggamma.data[j] * inverse.data[j];
+    offset[j] = share * gbeta.data[j];
+  }
+  const Tensor gx = empty(x.shape);
+  columns_of(x).affine_grad(gy.data, mean.data, scale, slope, offset, gx.data);
+  return {gx, ggamma, gbeta};
+}
+KERNEL(batch_norm_grad);
+
 }  // namespace
 }  // namespace kusari

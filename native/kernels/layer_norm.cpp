@@ -5,6 +5,8 @@
 namespace kusari {
 namespace {
 
+constexpr Index kRowsPerPass = 32;  // that are still in the cache when their columns are summed
+
 // The mean of term(j, lanes), summed about a typical term: equal terms then give exactly
 // themselves. The median of three is no outlier, which would cost digits.
 template <class F>
@@ -60,8 +62,8 @@ std::tuple<Tensor, Tensor, Tensor> layer_norm_grad(const Tensor& input, const Te
   const auto totals = parallel_sums(x.shape[0], 200 + n, 2 * n, [&](Range part, double* total) {
     const float *scale = scales.data, *g = gy.data;
     std::vector<UnitRow> units;
-    for (Index first = part.begin; first < part.end; first += kRowsPerSum) {
-      const Range rows = part.from(first, kRowsPerSum);
+    for (Index first = part.begin; first < part.end; first += kRowsPerPass) {
+      const Range rows = part.from(first, kRowsPerPass);
       units.clear();
       for (Index i = rows.begin; i < rows.end; ++i) {
         const UnitRow unit = units.emplace_back(x.data + i * n, n, eps);
@@ -86,6 +88,60 @@ std::tuple<Tensor, Tensor, Tensor> layer_norm_grad(const Tensor& input, const Te
   return {gx, rounded(&totals[0], n), rounded(&totals[n], n)};
 }
 KERNEL(layer_norm_grad);
+
+KUSARI_INLINE float inverse_rms(const float* x, Index n, double eps) {
+  const auto square = [x](Index j, auto lanes) { return load(x + j, lanes) * load(x + j, lanes); };
+  return 1 / std::sqrt(sum_of(n, square) / n + eps);
+}
+
+Tensor rms_norm(const Tensor& input, const Tensor& gamma, double eps) {
+  const Tensor x = contiguous_matrix(input), scales = per_column(gamma, x), y = empty(x.shape);
+  const Index n = x.shape[1];
+  parallel_for(x.shape[0], 50 + 0.3 * n, 1, [&](Range rows) {
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      const float *in = x.data + i * n, *scale = scales.data, inverse = inverse_rms(in, n, eps);
+      each_vector(n, [&, out = y.data + i * n](Index j, auto lanes) {
+        store(out + j, load(in + j, lanes) * inverse * load(scale + j, lanes), lanes);
+      });
+    }
+  });
+  return y;
+}
+KERNEL(rms_norm);
+
+std::tuple<Tensor, Tensor> rms_norm_grad(const Tensor& input, const Tensor& grad,
+                                         const Tensor& gamma, double eps) {
+  const Tensor x = contiguous_matrix(input), gy = contiguous(grad, x.shape);
+  const Tensor scales = per_column(gamma, x), gx = empty(x.shape);
+  const Index n = x.shape[1];
+  const auto totals = parallel_sums(x.shape[0], 100 + 0.7 * n, n, [&](Range part, double* total) {
+    const float *scale = scales.data, *in = x.data, *g = gy.data;
+    for (Index first = part.begin; first < part.end; first += kRowsPerPass) {
+      const Range rows = part.from(first, kRowsPerPass);
+      float inverses[kRowsPerPass];
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        const float inverse = inverses[i - first] = inverse_rms(in + i * n, n, eps);
+        const auto unit = [&](Index j, auto lanes) {
+          return load(in + i * n + j, lanes) * inverse;
+        };
+        const auto scaled = [&](Index j, auto lanes) {
+          return load(g + i * n + j, lanes) * load(scale + j, lanes);
+        };
+        const float slope =
+            sum_of(n, [&](Index j, auto lanes) { return scaled(j, lanes) * unit(j, lanes); }) / n;
+        each_vector(n, [&, out = gx.data + i * n](Index j, auto lanes) {
+          store(out + j, (scaled(j, lanes) - unit(j, lanes) * slope) * inverse, lanes);
+        });
+      }
+      add_column_sums<1>(rows, n, total, [&](Index i, Index j, auto lanes) {
+        const Vec unit = load(in + i * n + j, lanes) * inverses[i - first];
+        return std::array<Vec, 1>{load(g + i * n + j, lanes) * unit};
+      });
+    }
+  });
+  return {gx, rounded(&totals[0], n)};
+}
+KERNEL(rms_norm_grad);
 
 }  // namespace
 }  // namespace kusari

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from kusari.kernels.normalization import move_statistics
+
 MATRICES = pytest.mark.parametrize(
     "m, n", [(1, 1), (7, 3), (90, 2), (5, 16), (301, 37), (131, 1100)]
 )
@@ -23,6 +25,23 @@ def test_variance_is_exact_beside_a_large_mean(build, draw):
 def test_layer_norm(agree, draw, m, n):
     agree("layer_norm", draw(m, n), draw(n), draw(n), 1e-5)
     agree("layer_norm_grad", draw(m, n), draw(m, n), draw(n), 1e-5, tolerance=1e-5)
+
+
+@MATRICES
+def test_rms_norm(agree, draw, m, n):
+    agree("rms_norm", draw(m, n), draw(n), 1e-2)
+    agree("rms_norm_grad", draw(m, n), draw(m, n), draw(n), 1e-2, tolerance=1e-5)
+
+
+@MATRICES
+def test_batch_norm_as_a_whole(agree, draw, m, n):
+    x, gamma, running = draw(m, n), draw(n), (draw(n, plain=True), draw(n, plain=True))
+    wanted = tuple(statistic.astype(np.float64) for statistic in running)
+    _, mean, var, inverse = agree("batch_norm", x, gamma, draw(n), (None, None), 0.1, 0.9)
+    agree.build.batch_norm(x, gamma, gamma, running, 0.1, 0.9)
+    move_statistics(wanted, mean, var, m, 0.9)
+    np.testing.assert_allclose(running, wanted, atol=1e-6)
+    agree("batch_norm_grad", x, draw(m, n), gamma, mean, inverse, True, tolerance=1e-5)
 
 
 @pytest.mark.parametrize("value", [0.7, 100.1, -12345.678, 1e-30, 3e38])

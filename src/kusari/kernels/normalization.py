@@ -119,6 +119,24 @@ def layer_norm_grad(x: Array, gy: Array, gamma: Array, eps: float) -> tuple[Arra
     return gx, _sum(gy * unit, 0), _sum(gy, 0)
 
 
+def _rows_of_unit_rms(x: Array, eps: float) -> tuple[Array, Array]:
+    inverse_rms = (_mean(x * x, 1) + eps) ** -0.5
+    return x * inverse_rms, inverse_rms
+
+
+@accelerated
+def rms_norm(x: Array, gamma: Array, eps: float) -> Array:
+    return _rows_of_unit_rms(x, eps)[0] * gamma
+
+
+@accelerated
+def rms_norm_grad(x: Array, gy: Array, gamma: Array, eps: float) -> tuple[Array, Array]:
+    """Return the gradients of `x` and gamma."""
+    unit, inverse_rms = _rows_of_unit_rms(x, eps)
+    g = gy * gamma
+    return (g - unit * _mean(g * unit, 1)) * inverse_rms, _sum(gy * unit, 0)
+
+
 def _group_means(x: Array, groups: int) -> Array:
     """Return, for each example and channel, the mean over the channel's group."""
     batch, positions, channels = x.shape

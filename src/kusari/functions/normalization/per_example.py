@@ -9,6 +9,8 @@ from typing import Any
 
 from kusari.autograd import Op, Operand, Variable, as_variable
 from kusari.autograd.function_node import Arrays
+from kusari.backend import get_array_module
+from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
 from kusari.functions.lengths import root_or_zero
 from kusari.functions.linear_map import LinearMap
@@ -17,7 +19,7 @@ from kusari.functions.math.sums import Sum, mean
 from kusari.functions.normalization.batch import standardized_vjp
 from kusari.functions.normalization.lone_values import warn_of_lone_values
 from kusari.kernels.layout import as_matrix
-from kusari.kernels.normalization import group_norm, group_norm_grad
+from kusari.kernels.normalization import group_norm, group_norm_grad, rms_norm, rms_norm_grad
 from kusari.utils.array import Array, Axes
 from kusari.utils.dtypes import cast_like, widened
 
@@ -144,6 +146,45 @@ class GroupNormalization(Op):
         return gx.reshape(x.shape), *(Sum((0, 3)).on(g).reshape(gamma.shape) for g in unsummed)
 
 
+class RMSNormalization(Op):
+    """Inputs: x, and optionally gamma."""
+
+    fresh_grads = True
+
+    def __init__(self, eps: float = 1e-6) -> None:
+        self.eps = float(eps)
+
+    def check(self, x: Array, gamma: Array | None = None) -> None:
+        check_floats(x)
+        check_axis(x, -1)
+        if gamma is not None:
+            check_shape("gamma", gamma, x.shape[-1:])
+
+    def _operands(self, x: Array, gamma: Array | None = None) -> tuple[Any, Array]:
+        gamma = get_array_module(x).ones(x.shape[-1], x.dtype) if gamma is None else gamma
+        return as_matrix(x.shape, (x.ndim - 1,)), gamma
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = tuple(range(len(inputs)))
+        rows, gamma = self._operands(*inputs)
+        return (rows.restore(rms_norm(rows(inputs[0]), gamma, self.eps)),)
+
+    def vjp(self, needs: Sequence[int], gy: Any, x: Any, *gamma: Any) -> Sequence[Any]:
+        if not isinstance(gy, Variable):
+            rows, gains = self._operands(x, *gamma)
+            gx, ggamma = rms_norm_grad(rows(x), rows(gy), gains, self.eps)
+            return (rows.restore(gx), ggamma)[: 1 + len(gamma)]
+        inverse_rms = (mean(x * x, -1, keepdims=True) + self.eps) ** -0.5
+        unit, g = x * inverse_rms, gy * gamma[0] if gamma else gy
+        gx = (g - unit * mean(g * unit, -1, keepdims=True)) * inverse_rms
+        return gx, *(reduced_to(gy * unit, gains.shape) for gains in gamma)
+
+    def to_graph(self, g: Any, x: Any, *gamma: Any) -> Any:
+        squares = g.reduce("mean", g("mul", x, x), (-1,))
+        y = g("mul", x, g("rsqrt", g("add", squares, self.eps)))
+        return g("mul", y, *gamma) if gamma else y
+
+
 def normalize(x: Operand, eps: float = 1e-5, axis: Axes = 1) -> Variable:
     """Return ``x / (norm + eps)``, with the Euclidean norm along `axis`: an integer or a tuple.
 
@@ -172,12 +213,10 @@ def rms_normalization(x: Operand, gamma: Operand | None = None, eps: float = 1e-
     variable([0.2, 1.4])
     """
     x = as_variable(x)
-    y = x * (mean(x * x, -1, keepdims=True) + eps) ** -0.5
     if gamma is None:
-        return y
+        return RMSNormalization(eps).apply((x,))[0]
     check_floats(gamma)
-    check_shape("gamma", gamma, x.shape[-1:])
-    return y * cast_like(gamma, x)
+    return RMSNormalization(eps).apply((x, cast_like(gamma, x)))[0]
 
 
 def group_normalization(
