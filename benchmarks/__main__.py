@@ -16,24 +16,11 @@ import kusari
 from benchmarks.cases import EPOCH, WORKLOADS, layer_cases
 from benchmarks.distributed import distributed
 from benchmarks.harness import AVX2_ONLY, Side, compare
+from benchmarks.tables import header, milliseconds, row
 from kusari.kernels import native
 
 BUDGET_SECONDS = 0.4  # of timed steps, for each side in each round
 LAYER_BUDGET_SECONDS = 0.04
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def milliseconds(seconds):
-    return f"{seconds * 1e3:.{2 if seconds < 0.01 else 1}f}"
 
 
 @contextmanager

@@ -16,6 +16,17 @@ WORKLOADS = {
     "ctc": ("ctc", {"batch": 32, "steps": 400, "vocab": 64, "labels": 80}),
 }
 
+ENCODERS = {
+    "bert": (
+        "encoder",
+        {"batch": 8, "steps": 128, "width": 384, "heads": 12, "dropout": 0.1, "causal": False},
+    ),
+    "long-causal": (
+        "encoder",
+        {"batch": 1, "steps": 2048, "width": 256, "heads": 4, "dropout": 0.0, "causal": True},
+    ),
+}
+
 GPU_WORKLOADS = {
     "resnet-50": ("resnet50", {"batch": 64, "size": 224}),
     **{name: WORKLOADS[name] for name in ("lstm", "transformer", "ctc")},

@@ -1,6 +1,7 @@
 """The cases in Kusari, written as a user would, with no tuning. Each builder returns a step."""
 
 import tempfile
+from functools import partial
 
 import numpy as np
 
@@ -122,6 +123,27 @@ def transformer(batch, steps, width, heads):
     for expansion, between in [(3, attend), (4, F.relu)] * 2:
         body = L.LayerNormalization(), L.Linear(expansion * width), between, L.Linear(width)
         model.append(WithShortcut(Sequential(*body)))
+    x, t = normal(batch * steps, width), classes(width, batch * steps)
+    return classifier_step(model, optimizers.Adam(), x, t)
+
+
+class Attending(ChainList):
+    def __init__(self, attention, batch, causal):
+        super().__init__(attention)
+        self.batch, self.causal = batch, causal
+
+    def forward(self, x):
+        return self[0](x.reshape(self.batch, -1, x.shape[1]), causal=self.causal).reshape(x.shape)
+
+
+def encoder(batch, steps, width, heads, dropout, causal):
+    """Two layers of BERT."""
+    model, drop = Sequential(), partial(F.dropout, ratio=dropout)
+    for _ in range(2):
+        attend = Attending(L.MultiHeadAttention(width, heads, dropout_ratio=dropout), batch, causal)
+        feed = L.Linear(4 * width), F.gelu, L.Linear(width)
+        for body in [attend], feed:
+            model += Sequential(WithShortcut(Sequential(*body, drop)), L.LayerNormalization())
     x, t = normal(batch * steps, width), classes(width, batch * steps)
     return classifier_step(model, optimizers.Adam(), x, t)
 

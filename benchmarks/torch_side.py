@@ -119,6 +119,19 @@ def transformer(batch, steps, width, heads):
     return training_step(adam(model), lambda: F.cross_entropy(model(x).reshape(-1, width), t))
 
 
+def encoder(batch, steps, width, heads, dropout, causal):
+    layer = nn.TransformerEncoderLayer(width, heads, 4 * width, dropout, "gelu", batch_first=True)
+    layer.dropout.p = 0.0  # BERT has none inside its feed-forward part
+    model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    mask = nn.Transformer.generate_square_subsequent_mask(steps) if causal else None
+    x, t = randn(batch, steps, width), randint(width, [batch * steps])
+
+    def loss():
+        return F.cross_entropy(model(x, mask, is_causal=causal).reshape(-1, width), t)
+
+    return training_step(adam(model), loss)
+
+
 def small_ops(batch, steps, width):
     gate, cell = model = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
     inputs = list(randn(steps, batch, width))
