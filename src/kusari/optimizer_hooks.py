@@ -59,6 +59,7 @@ class WeightDecay(_ForEachParam):
     """Adds ``rate * w`` to each gradient, as a penalty of ``rate / 2 * w**2`` would."""
 
     name = "WeightDecay"
+    _may_wait = True  # for a gradient that nobody has read yet
     _is_one_kernel = True
 
     def __init__(self, rate: float) -> None:
@@ -72,6 +73,7 @@ class Lasso(_ForEachParam):
     """Adds ``rate * sign(w)`` to each gradient, as a penalty of ``rate * abs(w)`` would."""
 
     name = "Lasso"
+    _may_wait = True
 
     def __init__(self, rate: float) -> None:
         self.rate = rate
@@ -84,6 +86,7 @@ class GradientHardClipping(_ForEachParam):
     """Clips each element of each gradient to the bounds."""
 
     name = "GradientHardClipping"
+    _may_wait = True
 
     def __init__(self, lower_bound: float, upper_bound: float) -> None:
         self.lower_bound, self.upper_bound = lower_bound, upper_bound
@@ -121,6 +124,7 @@ class GradientLARS(_ForEachParam):
     """
 
     name = "GradientLARS"
+    _may_wait = True
 
     def __init__(
         self, threshold: float = 1e-2, weight_decay: float = 0.0, eps: float = 1e-9

@@ -45,7 +45,7 @@ def test_a_layer_added_after_setup_trains_at_the_optimizers_rate(make):
 
 def test_a_late_layer_that_gets_no_gradient_does_not_decay():
     model = net()
-    optimizer = optimizers.AdamW(weight_decay_rate=0.5).setup(model)
+    optimizer = optimizers.AdamW(0.1, weight_decay=5).setup(model)
     model.add_link("teacher", unit())
     for _ in range(2):
         pull(optimizer, model.a)
@@ -167,7 +167,7 @@ def own_decay(optimizer):
 @pytest.mark.parametrize(
     "method, hook",
     [
-        (lambda: optimizers.AdamW(weight_decay_rate=0.1), None),
+        (lambda: optimizers.AdamW(0.2, weight_decay_rate=0.1), None),
         (lambda: optimizers.MSVAG(weight_decay_rate=0.1), None),
         (optimizers.SGD, optimizer_hooks.WeightDecay(0.1)),
         (optimizers.SGD, optimizer_hooks.Lasso(0.1)),

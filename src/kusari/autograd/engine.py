@@ -11,10 +11,11 @@ from typing import Any
 
 from numpy import asarray, generic, ndarray
 
-from kusari.autograd import diagnostics, retention
+from kusari.autograd import diagnostics, postponing, retention
 from kusari.autograd.function_node import FunctionNode, any_reads
 from kusari.autograd.hook_table import thread_hooks
 from kusari.autograd.op import Op
+from kusari.autograd.parameter import Parameter, suspects
 from kusari.autograd.seam import c_ordered
 from kusari.autograd.variable import NEVER_CLEARED, Variable, as_array, as_variable, computed, peek
 from kusari.autograd.variable_node import VariableNode
@@ -46,6 +47,7 @@ class _Pass:
         self.with_gpus = "cupy" in sys.modules
         self.callers_gpu: Any = None
         self.warned = False
+        self.idle: set[int] = set()  # functions that are not visited, by id
 
     def __enter__(self) -> None:
         pass
@@ -168,7 +170,7 @@ class _Pass:
                     heappush(queue, (-creator.rank, len(queued), creator))
 
         for node in grads:
-            if node.creator_node is not None:
+            if node.creator_node is not None and id(node.creator_node) not in self.idle:
                 raise RuntimeError(
                     f"A gradient stopped at {node.creator_node.label}, because that node was "
                     "applied more than once. Make a new instance for each application."
@@ -282,22 +284,45 @@ def backward_from(
 ) -> None:
     """Propagate each output's gradient, and add the results to the leaves' gradients."""
     walk = _Pass(recorded, retain_grad, loss_scale)
+    idle = []
+    if suspects and not (
+        recorded or retain_grad or loss_scale or config.debug or thread_hooks.functions
+    ):
+        idle = postponing.idle_functions(output._node for output, _ in seeds)
+        walk.idle = set(map(id, idle))
+        walk.queued |= walk.idle
     with using_config("enable_backprop", recorded), walk:
         for output, seed in seeds:
             if seed is None and output.size == 0:
                 seed = output._filled(0) if isinstance(output.creator_node, Op) else None
             walk.seed(output.node, seed)
         walk.run()
+        stopped = [node for node in walk.grads if node.creator_node is not None] if idle else ()
+        waiting = {node: walk.private(node, walk.grads.pop(node)) for node in stopped}
         for output, _ in seeds:
             if not retain_grad and output.creator_node is not None:
                 output._grad = None
         for node in list(walk.grads):
             leaf = node.get_variable_or_none()
             if leaf is None or leaf._grad is NEVER_CLEARED:  # NaN stays NaN
+                if isinstance(leaf, Parameter):
+                    suspects.add(node)
                 continue
             if leaf._grad is not None:
                 walk.add(node, leaf.grad_var if recorded else leaf.grad, False)
             walk.store(leaf, walk.private(node, walk.grads.pop(node)))
+        if waiting:
+            postponing.Postponed(idle, waiting, _finish)
+
+
+def _finish(seeds: dict[VariableNode, Any]) -> dict[VariableNode, Any]:
+    """Return the leaves' gradients from a part of a pass that was postponed."""
+    walk = _Pass(False, False, None)
+    with using_config("enable_backprop", False), walk:
+        for node, seed in seeds.items():
+            walk.seed(node, seed)
+        walk.run()
+        return {node: walk.private(node, grad) for node, grad in walk.grads.items()}
 
 
 def _check_variables(name: str, values: Any, count: int | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,14 @@ import numpy as np
 from kusari import initializers
 from kusari.autograd.retention import note_update
 from kusari.autograd.variable import NEVER_CLEARED, Variable
+from kusari.autograd.variable_node import VariableNode
 from kusari.backend import Device, get_device, get_device_from_array, is_array
 from kusari.backend.devices import CPU
 from kusari.configuration import get_dtype
 from kusari.utils.array import Array
+
+suspects: weakref.WeakSet[VariableNode] = weakref.WeakSet()
+"""Parameters that were seen not to train. While there is none, `postponing` searches no graph."""
 
 
 class Parameter(Variable):
@@ -36,6 +41,8 @@ class Parameter(Variable):
     update_rule: Any = None
     _initial_device: Device = CPU
     _starts_with_zero_grad = False
+    _starts_enabled = True  # for the rule that it will get
+    _was_frozen = False
 
     def __init__(
         self,
@@ -61,6 +68,15 @@ class Parameter(Variable):
     @property
     def is_initialized(self) -> bool:
         return self._data[0] is not None
+
+    @property
+    def _is_enabled(self) -> bool:
+        return bool(getattr(self.update_rule, "enabled", self._starts_enabled))
+
+    @property
+    def _is_frozen(self) -> bool:
+        """Whether `Link.freeze` holds. Setting `requires_grad` again ends that for this one."""
+        return self._was_frozen and not self._node.requires_grad
 
     @property
     def grad_was_never_cleared(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias, overload
 
 import numpy as np
@@ -14,12 +14,23 @@ from kusari.backend import Device, copyto, get_device, get_device_from_array, is
 from kusari.backend.devices import CPU, cupy_device
 from kusari.device_resident import unsupported_backend
 from kusari.utils.array import Array, Shape, force_array
+from kusari.utils.spellings import advise
 
 if TYPE_CHECKING:
     from kusari.autograd.function_node import FunctionNode
 
 NEVER_CLEARED: Any = object()
 """The gradient of a new Parameter. It reads as NaN, which exposes a forgotten `cleargrads`."""
+
+
+class OwedGradient:
+    """Stands for a gradient that is computed when it is first read; see `postponing`."""
+
+    changes: list[Callable[[Any], None]]  # to call with the Variable once it has the gradient
+
+    def settle(self, leaf: Variable) -> None:
+        """Give `leaf` the gradient in place of this."""
+        raise NotImplementedError
 
 
 def _checked(array: Any) -> Any:
@@ -158,7 +169,12 @@ class Variable:
     def grad(self) -> Array | Any:
         """The gradient as an array, or None."""
         grad = self._grad
-        if grad is NEVER_CLEARED:
+        if type(grad) is np.ndarray:
+            return grad
+        if isinstance(grad, OwedGradient):
+            grad.settle(self)
+            grad = self._grad
+        elif grad is NEVER_CLEARED:
             if self._data[0] is None:
                 return None
             grad = self._grad = self._filled(np.nan)
@@ -214,7 +230,7 @@ class Variable:
         self._zero_grad()
 
     def _zero_grad(self) -> None:
-        if self.grad is not None:
+        if not isinstance(self._grad, OwedGradient) and self.grad is not None:
             self._grad = self.grad  # without its graph
             self._grad.fill(0)
         elif self._data[0] is not None:
@@ -458,6 +474,15 @@ class Variable:
         @property
         def T(self) -> Variable: ...
 
+
+advise(
+    Variable,
+    view="use .reshape(...)",
+    permute="use .transpose(...), which takes all the axes",
+    numpy="the NumPy array is .array",
+    unsqueeze="use F.expand_dims(x, axis)",
+    contiguous="that is never needed",
+)
 
 Operand: TypeAlias = Variable | Array
 """What a differentiable function accepts."""

@@ -57,7 +57,7 @@ class Averaging:
         channel = comm._channel
         replicas.check_same(channel, LABEL, model)
         unique = {id(param): (path, param) for path, param in model.namedparams(False)}
-        params = {path: param for path, param in unique.values() if param.dtype.kind == "f"}
+        params = {k: p for k, p in unique.values() if p.dtype.kind == "f" and not p._is_frozen}
         scale = next((p._loss_scale for p in params.values() if p._loss_scale), 0)
         present = [] if zero_fill else [param.grad is not None for param in params.values()]
         scales, scaled, *counts = channel.pool(LABEL, [scale, bool(scale), *present])

@@ -1,5 +1,7 @@
 """Differentiable operations. Each takes Variables or arrays, and returns Variables."""
 
+import sys as _sys
+
 from kusari.functions import operators as operators
 from kusari.functions.activation.gated import *
 from kusari.functions.activation.probabilities import *
@@ -64,6 +66,14 @@ from kusari.functions.pooling.unpooling import *
 from kusari.functions.pooling.windowed import *
 from kusari.functions.rnn.cells import *
 from kusari.functions.rnn.n_step import *
+from kusari.utils.spellings import hinting as _hinting
 
 # The union of the modules' own lists.
 __all__ = sorted(name for name, value in vars().items() if callable(value) and name[0] != "_")
+
+for _name in __all__:  # in its own module too, where a pickle looks it up
+    _function = vars()[_name]
+    _home = _sys.modules[_function.__module__]
+    if getattr(_home, _function.__name__) is _function:
+        setattr(_home, _function.__name__, _hinting(_function))
+    vars()[_name] = getattr(_home, _function.__name__)

@@ -18,6 +18,7 @@ from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import average, sum
 from kusari.utils import force_array
 from kusari.utils.dtypes import widened
+from kusari.utils.spellings import hinting
 
 _NUMBERS = (int, float)
 
@@ -138,7 +139,7 @@ for _name, _method in {
     "reshape": _reshape,
     "transpose": _transpose,
     "T": property(transpose),
-    "sum": sum,
-    "mean": _mean,
+    "sum": hinting(sum),
+    "mean": hinting(_mean),
 }.items():
     setattr(Variable, _name, _method)

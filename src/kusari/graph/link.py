@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import kusari.functions as F
 from kusari.autograd import Parameter, Variable, as_variable, peek
 from kusari.graph import passes
 from kusari.graph.replay import Replay, compute
@@ -23,6 +24,11 @@ class GraphLayer(Link):
         self.name, self.node = name, node
 
     def forward(self, *xs: Variable, **attrs: Any) -> Any:
+        if self._is_frozen and self.node is not None and self.node.op == "batch_norm_training":
+            x, gamma, beta, mean, var = xs
+            return F.fixed_batch_normalization(
+                x, gamma, beta, mean, var, attrs["eps"], attrs["axes"]
+            )
         ys = xs if self.node is None else compute(self.node, xs, attrs)
         return ys[0] if len(ys) == 1 else tuple(ys)
 

@@ -156,13 +156,13 @@ class SpectralNormalization(_WeightHook):
         matrix = self.reshape_W(wide)
         u, v = stored.astype(wide.dtype), self.v
         # When `forget` recomputes, the estimate has moved on already.
-        if not (config.in_recomputing and config.train and v is not None):
+        if not (config.in_recomputing and link._moves_statistics and v is not None):
             for _ in range(self.n_power_iteration):
                 v = self._unit(u @ matrix.array)
                 u = self._unit(matrix.array @ v)
         # A weight of zeros stays zero, and must not erase the estimate.
         is_zero = weight.xp.asarray(~u.any()).astype(u.dtype)
-        if config.train:
+        if link._moves_statistics:
             stored[...], self.v = u + is_zero * stored, v
         result = wide / (F.sum(matrix * (u[:, None] * v)) + is_zero)
         if self.factor is not None:

@@ -14,14 +14,17 @@ import numpy as np
 from kusari import initializers
 from kusari.autograd import Parameter, hook_table, peek
 from kusari.autograd.hook_table import thread_hooks
+from kusari.autograd.parameter import suspects
 from kusari.backend import copyto, is_array
 from kusari.backend.devices import CPU, GpuDevice
+from kusari.configuration import config
 from kusari.device_resident import DeviceResident, DeviceResidentsVisitor
 from kusari.links import redrawing, stand_ins
 from kusari.links.link_hook import LinkHook, call_with_hooks
 from kusari.links.watching import Layer, OwnCall, first_call, watched
 from kusari.utils.array import Shape
 from kusari.utils.location import is_ours
+from kusari.utils.spellings import advise
 
 if TYPE_CHECKING:
     from kusari.links.sequential import Sequential
@@ -47,6 +50,7 @@ class Link(DeviceResident):
 
     name: str | None = None
     _within_init_scope = False
+    _is_frozen = False
     _has_callable_mixin = False
     _local_link_hooks: dict[str, LinkHook] | None = None
     _params: set[str]
@@ -69,6 +73,10 @@ class Link(DeviceResident):
         # Looking for one in every call would double the cost of a call.
         later = cls.__mro__[cls.__mro__.index(Link) + 1 :]
         cls._has_callable_mixin = any("__call__" in vars(base) for base in later)
+        for name in _YIELDING:  # to a mixin's own of that name
+            holders = [base for base in cls.__mro__ if name in vars(base)]
+            if holders[0] is Link and len(holders) > 1:
+                setattr(cls, name, vars(holders[1])[name])
         cls._admit_watchers()
 
     @classmethod
@@ -249,9 +257,11 @@ class Link(DeviceResident):
     def _switch_updates(self, enabled: bool) -> None:
         for param in self.params():
             if (rule := param.update_rule) is None:
-                vars(param)["_starts_enabled"] = enabled  # for the rule that it will get
+                param._starts_enabled = enabled
             else:
                 rule.enabled, rule._has_sat_out, rule._ends_a_freeze = enabled, False, False
+            if not enabled:
+                suspects.add(param._node)
 
     def enable_update(self) -> None:
         """Undo `disable_update`."""
@@ -260,6 +270,47 @@ class Link(DeviceResident):
     def disable_update(self) -> None:
         """Have optimizers leave the parameters alone. It works before their `setup` too."""
         self._switch_updates(False)
+
+    def freeze(self) -> Self:
+        """Keep this link and all below it as they are, before or after an optimizer's `setup`.
+
+        Their parameters get no gradient, so they cost no backward pass, and optimizers and their
+        hooks pass them over. Batch normalization uses its running statistics and leaves them
+        alone, also in training. Dropout still follows ``config.train``.
+
+        Returns:
+            The link itself.
+
+        >>> model = kusari.Sequential(L.Linear(3, 4), F.relu, L.Linear(4, 2)).freeze()
+        >>> head = model[-1].unfreeze()
+        >>> F.sum(model(np.ones((1, 3), np.float32))).backward()
+        >>> model[0].W.grad is None, head.W.grad.shape
+        (True, (2, 4))
+        """
+        for link in self.links():
+            link._is_frozen = True
+        for param in self.params():
+            param._was_frozen = param._was_frozen or param.requires_grad
+            param.requires_grad = False
+            param.cleargrad()
+        return self
+
+    def unfreeze(self) -> Self:
+        """Undo `freeze`, for this link and all below it.
+
+        Returns:
+            The link itself.
+        """
+        for link in self.links():
+            link._is_frozen = False
+        for param in self.params():
+            if param._was_frozen:
+                param.requires_grad, param._was_frozen = True, False
+        return self
+
+    @property
+    def _moves_statistics(self) -> bool:
+        return config.train and not self._is_frozen
 
     @property
     def update_enabled(self) -> bool:
@@ -393,6 +444,18 @@ class Link(DeviceResident):
         return f"{type(self).__name__}({specs})"
 
 
+_ADVICE = {
+    "eval": "evaluate inside `with kusari.using_config('train', False):`",
+    "train": "the mode is kusari.config.train, which is true by default",
+    "parameters": "use .params(); an optimizer takes the link, as in Adam().setup(model)",
+    "named_parameters": "use .namedparams()",
+    "zero_grad": "use .cleargrads()",
+    "requires_grad_": "use .freeze() and .unfreeze()",
+    "state_dict": "save with kusari.serializers.save_safetensors(path, model)",
+    "load_state_dict": "use kusari.serializers.load_pytorch(path, model)",
+}
+advise(Link, **_ADVICE)
+_YIELDING = *_ADVICE, "freeze", "unfreeze"
 _LINK_CALL = Link.__call__  # libraries may replace that
 
 

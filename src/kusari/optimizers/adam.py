@@ -10,8 +10,9 @@ from kusari.autograd import Parameter
 from kusari.backend import get_array_module
 from kusari.kernels import updates
 from kusari.optimizers.builtin import ArrayRule, RuleMethod
-from kusari.optimizers.hyperparameter import Hyperparameter
+from kusari.optimizers.hyperparameter import Hyperparameter, HyperparameterProxy
 from kusari.utils.array import Array
+from kusari.utils.notices import warn
 
 
 def _check_started(t: int, name: str) -> None:
@@ -91,9 +92,13 @@ class AdamRule(_StepSize, ArrayRule):
         hp = self.hyperparam._resolved()
         return not (hp.amsgrad or hp.adabound)
 
+    def _decay_rate(self, hp: Any) -> float:
+        rate: float = hp.weight_decay_rate
+        return rate
+
     def _apply(self, w: Array, grad: Array, hp: Any) -> None:
         m, v, eta = self._state["m"], self._state["v"], hp.eta
-        keep = 1.0 - eta * hp.weight_decay_rate
+        keep = 1.0 - eta * self._decay_rate(hp)
         if not (hp.amsgrad or hp.adabound):
             updates.adam_update(w, grad, m, v, hp.beta1, hp.beta2, hp.eps, eta * self.alpha_t, keep)
             return
@@ -107,6 +112,24 @@ class AdamRule(_StepSize, ArrayRule):
             step = xp.clip(step, *self.bounds)
         w *= keep
         w -= eta * step * m
+
+
+class AdamWRule(AdamRule):
+    _is_one_kernel = vars(AdamRule)["_is_one_kernel"]  # which is not inherited
+
+    def _decay_rate(self, hp: Any) -> float:
+        # A pickle of the first release has no weight_decay.
+        return super()._decay_rate(hp) + float(hp.alpha * getattr(hp, "weight_decay", 0))
+
+
+def _warn_of_strong_decay(alpha: float, eta: float, rate: float) -> None:
+    """Warn if the decay outruns the steps, so that no weight could stay at 1."""
+    if rate >= alpha and 1e-3 <= eta * rate < 1:
+        warn(
+            f"weight_decay_rate={rate:g} is not scaled by alpha={alpha:g}, so it alone shrinks the "
+            f"weights to {(1 - eta * rate) ** 100:.2f} of their size in 100 steps. For PyTorch's "
+            f"form, use AdamW(weight_decay={rate:g})."
+        )
 
 
 class Adam(_StepSize, RuleMethod, rule=AdamRule):
@@ -162,10 +185,29 @@ class Adam(_StepSize, RuleMethod, rule=AdamRule):
             final_lr=final_lr,
             gamma=gamma,
         )
+        _warn_of_strong_decay(alpha, eta, weight_decay_rate)
 
 
 class AdamW(Adam):
-    """`Adam` with weight decay that bypasses the averages (Loshchilov and Hutter, 2019)."""
+    """`Adam` with weight decay that bypasses the averages (Loshchilov and Hutter, 2019).
+
+    Args:
+        alpha: The learning rate.
+        beta1: Decay of the average gradient.
+        beta2: Decay of the average squared gradient.
+        eps: Added to the root mean square, before its bias is corrected.
+        eta: Multiplies both the step and the weight decay, for schedules.
+        weight_decay_rate: Chainer's form: the share of each weight that a step takes away,
+            whatever `alpha` is. From 0.001 on, one that reaches `alpha` gets a warning.
+        weight_decay: PyTorch's form: a step takes away the share ``alpha * weight_decay``, so the
+            decay follows a schedule of `alpha`. Give one form or the other.
+
+    >>> AdamW(5e-5, weight_decay=0.01).weight_decay
+    0.01
+    """
+
+    _rule = AdamWRule
+    weight_decay = HyperparameterProxy("weight_decay")
 
     def __init__(
         self,
@@ -175,8 +217,15 @@ class AdamW(Adam):
         eps: float = 1e-8,
         eta: float = 1.0,
         weight_decay_rate: float = 0,
+        *,
+        weight_decay: float = 0,
     ) -> None:
+        if weight_decay and weight_decay_rate:
+            raise ValueError(
+                "Give weight_decay, which alpha scales, or weight_decay_rate; not both."
+            )
         super().__init__(alpha, beta1, beta2, eps, eta, weight_decay_rate)
+        self.weight_decay = weight_decay
 
 
 class AMSGrad(Adam):

@@ -58,7 +58,7 @@ class RuleBook:
         ends, since programs go from a frozen phase to the next by setting up an optimizer.
         """
         old = param.update_rule
-        if not _is_enabled(param):
+        if not param._is_enabled:
             if getattr(old, "_has_sat_out", False):
                 rule._ends_a_freeze = True
             else:
@@ -70,7 +70,7 @@ class RuleBook:
         rule = param.update_rule
         if rule is None or hasattr(param, "_rule_mark"):
             rule = create_rule()
-            rule.enabled = _is_enabled(param)
+            rule.enabled = param._is_enabled
         self._take(param, rule)
 
     def resume(self, param: Any) -> None:
@@ -84,9 +84,3 @@ class RuleBook:
         param.update_rule, param._rule_mark = rule, self.mark
         self._shelf.pop(id(param), None)
         vars(param).pop("_starts_enabled", None)
-
-
-def _is_enabled(param: Any) -> bool:
-    if param.update_rule is None:
-        return getattr(param, "_starts_enabled", True)
-    return bool(param.update_rule.enabled)

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 from kusari.autograd import Parameter
+from kusari.links.link import Link
 from kusari.optimizers.hyperparameter import Hyperparameter, HyperparameterProxy
 from kusari.optimizers.optimizer import GradientMethod
 from kusari.optimizers.update_rule import UpdateRule
 from kusari.utils.array import Array
 from kusari.utils.dtypes import working_dtype
+from kusari.utils.location import is_ours
+from kusari.utils.spellings import hinting
 
 
 class ArrayRule(UpdateRule):
@@ -56,6 +60,8 @@ class RuleMethod(GradientMethod):
 
     def __init_subclass__(cls, rule: type[ArrayRule] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls) and is_ours(cls.__module__):
+            cls.__init__ = hinting(cls.__init__)  # type: ignore[method-assign]
         if rule is not None:
             cls._rule, rule._defaults = rule, Hyperparameter()
             for name, argument in list(inspect.signature(cls.__init__).parameters.items())[1:]:
@@ -65,6 +71,11 @@ class RuleMethod(GradientMethod):
     def __init__(self, **values: Any) -> None:
         super().__init__()
         for name, value in values.items():
+            if isinstance(value, Link | Iterator):
+                raise TypeError(
+                    f"{name} must be a number, not a {type(value).__name__}. The model goes to "
+                    f"setup, as in {type(self).__name__}().setup(model)."
+                )
             setattr(self.hyperparam, name, value)
 
     def create_update_rule(self) -> UpdateRule:

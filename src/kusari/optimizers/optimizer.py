@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from kusari.autograd import Parameter, Variable
-from kusari.autograd.variable import NEVER_CLEARED
+from kusari.autograd.parameter import suspects
+from kusari.autograd.variable import NEVER_CLEARED, OwedGradient
 from kusari.backend.arrays import is_gpu_array
 from kusari.kernels.updates import in_one_launch
 from kusari.links.link import Link
@@ -20,6 +23,7 @@ from kusari.optimizers.precision import first_not_finite, with_true_gradients
 from kusari.optimizers.update_rule import UpdateRule, is_fixed, lacks_gradient
 from kusari.serializers.base import Deserializer
 from kusari.utils.notices import warn
+from kusari.utils.spellings import advise
 
 
 def _is_one_kernel(step: object) -> bool:
@@ -106,6 +110,9 @@ class Optimizer:
             )
         self.epoch += 1
 
+    def _unfrozen_params(self) -> list[Parameter]:
+        return [p for p in self.target.params() if not p._was_frozen or p._node.requires_grad]
+
     # Hooks
 
     def add_hook(self, hook: Any, name: str | None = None, timing: str = "auto") -> None:
@@ -135,8 +142,12 @@ class Optimizer:
             if spared is None:
                 spared = {id(param) for param in self.target.params() if is_fixed(param)}
             with in_one_launch(_is_one_kernel(hook)):
-                for param in self.target.params():
-                    if not spared or id(param) not in spared:
+                for param in self._unfrozen_params():
+                    if spared and id(param) in spared:
+                        continue
+                    if isinstance(param._grad, OwedGradient) and vars(type(hook)).get("_may_wait"):
+                        param._grad.changes.append(functools.partial(copy.copy(hook), None))
+                    else:
                         hook(param.update_rule, param)
         else:
             hook(self)
@@ -216,6 +227,9 @@ class Optimizer:
         return param.update_rule
 
 
+advise(Optimizer, step="use .update()", zero_grad="use model.cleargrads()")
+
+
 class GradientMethod(Optimizer):
     """An optimizer that gives each parameter an `UpdateRule`, made by `create_update_rule`."""
 
@@ -268,9 +282,9 @@ class GradientMethod(Optimizer):
             rule.use_fp32_update(flag)
 
     def reallocate_cleared_grads(self) -> None:
-        """Give zeros to each sized parameter that has no gradient."""
-        for param in self.target.params(False):
-            if param._grad is None:
+        """Give zeros to each sized parameter that has no gradient and is not frozen."""
+        for param in self._unfrozen_params():
+            if param._grad is None and param._data[0] is not None:
                 param._zero_grad()
 
     def _fill_gaps(self, params: list[Parameter]) -> None:
@@ -291,6 +305,9 @@ class GradientMethod(Optimizer):
         """
         self._check_set_up()
         if lossfun is not None:
+            for param in self.target.params() if suspects else ():
+                if isinstance(param._grad, OwedGradient):
+                    param.cleargrad()  # or the last activations would outlive the next ones' making
             loss = lossfun(*args, **kwds)
             if self._use_cleargrads:
                 self.target.cleargrads()
@@ -299,7 +316,7 @@ class GradientMethod(Optimizer):
             loss.backward(loss_scale=self._loss_scale)
             del loss  # free the graph before the rules allocate
 
-        params = list(self.target.params())
+        params = self._unfrozen_params()
         fixed = self._survey(params)
         self._fill_gaps(params)
         self.check_nan_in_grads()

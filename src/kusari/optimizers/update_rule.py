@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kusari.autograd import Parameter
+from kusari.autograd.parameter import suspects
 from kusari.autograd.variable import NEVER_CLEARED
 from kusari.backend import Device, copyto, is_array
 from kusari.backend.devices import CPU
@@ -27,7 +28,7 @@ def lacks_gradient(param: Parameter) -> bool:
 
 def is_fixed(param: Parameter) -> bool:
     """Tell whether `param` needs no gradient and has none, so that nothing should move it."""
-    return not param.requires_grad and lacks_gradient(param)
+    return not param.requires_grad and (param._was_frozen or lacks_gradient(param))
 
 
 class UpdateRule:
@@ -100,8 +101,9 @@ class UpdateRule:
         """Change `param` by its gradient."""
         if not self.enabled:
             self._has_sat_out = True
+            suspects.add(param._node)
             return
-        if not param._node.requires_grad and lacks_gradient(param):
+        if not param._node.requires_grad and is_fixed(param):
             return
         self.t += 1
         array = param._data[0]

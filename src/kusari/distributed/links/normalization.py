@@ -50,7 +50,7 @@ class MultiNodeBatchNormalization(BatchNormalization):
         self.comm = comm
 
     def forward(self, x: Operand, finetune: bool = False) -> Variable:
-        if not config.train:
+        if not self._moves_statistics:
             return super().forward(x)
         gamma, beta = self._affine_for(x)
         decay = 1 - 1 / (self.N + 1) if finetune else self.decay

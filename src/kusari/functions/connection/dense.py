@@ -14,7 +14,7 @@ from kusari.functions.checks import check_ndim, check_shape, check_weight_dtypes
 from kusari.functions.math.products import MatMul
 from kusari.kernels import products
 from kusari.kernels.reduction import scaled_sum
-from kusari.utils.array import Array
+from kusari.utils.array import Array, Shape
 from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
 
@@ -26,6 +26,16 @@ class LinearFunction(Op):
 
     graph_op = "linear"
     fresh_grads = True
+    _given_shape: Shape = ()  # of x, before `linear` flattened it
+
+    def _sequence_hint(self, W: Array) -> str:
+        shape = self._given_shape
+        if shape[-1:] != W.shape[1:]:
+            return ""
+        return (
+            f"The input {shape} was flattened. To apply the layer to its last axis, at each step "
+            f"of a sequence, call it with n_batch_axes={len(shape) - 1}. As it is, "
+        )
 
     def check(self, x: Array, W: Array, b: Array | None = None) -> None:
         if x.dtype != W.dtype or x.dtype.kind != "f" or (b is not None and b.dtype != x.dtype):
@@ -35,8 +45,9 @@ class LinearFunction(Op):
             check_ndim("W", W, 2, "(outputs, features)")
         if x.shape[1] != W.shape[1]:
             raise InvalidType(
-                f"x {x.shape} has {x.shape[1]} features per example, but W {W.shape} takes "
-                f"{W.shape[1]}. Make the layer with in_size={x.shape[1]}, or None to infer it."
+                f"{self._sequence_hint(W)}x {x.shape} has {x.shape[1]} features per example, "
+                f"but W {W.shape} takes {W.shape[1]}. Make the layer with in_size={x.shape[1]}, "
+                "or None to infer it."
             )
         if b is not None and b.shape != W.shape[:1]:
             check_shape("b", b, W.shape[:1])
@@ -78,8 +89,9 @@ def linear(x: Operand, W: Operand, b: Operand | None = None, n_batch_axes: int =
     """
     if n_batch_axes < 1:
         raise ValueError(f"n_batch_axes must be at least 1, but is {n_batch_axes}.")
-    shape = getattr(x, "shape", ())
+    shape, node = getattr(x, "shape", ()), LinearFunction()
     if len(shape) > 2 or n_batch_axes > 1:
+        node._given_shape = shape
         x = reshape(x, (math.prod(shape[:n_batch_axes]), math.prod(shape[n_batch_axes:])))
-    y = LinearFunction().apply((x, W) if b is None else (x, W, b))[0]
+    y = node.apply((x, W) if b is None else (x, W, b))[0]
     return y if n_batch_axes == 1 else reshape(y, shape[:n_batch_axes] + y.shape[1:])

@@ -13,6 +13,7 @@ from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.utils.array import Shape, Sizes
 from kusari.utils.conv import as_tuple
+from kusari.utils.spellings import hinting
 
 __all__ = [
     "Convolution1D",
@@ -115,6 +116,7 @@ class Convolution2D(_Filters):
     (2, 8, 5, 5)
     """
 
+    @hinting
     def __init__(
         self,
         in_channels: int | None,
@@ -156,6 +158,7 @@ class Convolution2D(_Filters):
 class DilatedConvolution2D(_Filters):
     """`Convolution2D`, with `dilate` as a positional argument."""
 
+    @hinting
     def __init__(
         self,
         in_channels: int | None,
@@ -179,6 +182,7 @@ class Deconvolution2D(_Filters):
 
     _transposed = True
 
+    @hinting
     def __init__(
         self,
         in_channels: int | None,
@@ -206,6 +210,7 @@ class Deconvolution2D(_Filters):
 class ConvolutionND(_Filters):
     """`Convolution2D` for `ndim` spatial axes."""
 
+    @hinting
     def __init__(
         self,
         ndim: int,
@@ -252,6 +257,7 @@ class DeconvolutionND(_Filters):
 
     _transposed = True
 
+    @hinting
     def __init__(
         self,
         ndim: int,

@@ -12,6 +12,7 @@ from kusari.initializers import _get_initializer
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.utils.array import Shape
+from kusari.utils.spellings import hinting
 
 __all__ = ["Linear"]
 
@@ -30,6 +31,7 @@ class Linear(Link):
     (2, 5)
     """
 
+    @hinting
     def __init__(
         self,
         in_size: int | None,

@@ -120,7 +120,7 @@ class BatchNormalization(Link):
         """With `finetune`, the averages weigh all batches since `start_finetuning` equally."""
         gamma, beta = self._affine_for(x)
         mean, var = self.avg_mean, self.avg_var
-        if not config.train:
+        if not self._moves_statistics:
             return F.fixed_batch_normalization(x, gamma, beta, mean, var, self.eps, self.axis)
         options: dict[str, Any] = {
             "eps": self.eps,

@@ -46,7 +46,7 @@ class BatchRenormalization(BatchNormalization):
         self.rmax, self.dmax = rmax, dmax
 
     def forward(self, x: Operand, finetune: bool = False) -> Variable:
-        if not config.train:
+        if not self._moves_statistics:
             return super().forward(x)
         if not config.in_recomputing:  # `forget` must get the correction of the first pass
             self._before_update = self.avg_mean.copy(), self.avg_var.copy()
@@ -112,7 +112,7 @@ class DecorrelatedBatchNormalization(Link):
     def forward(self, x: Operand, *, finetune: bool = False) -> Variable:
         """With `finetune`, the averages weigh all batches since `start_finetuning` equally."""
         mean, projection = self.avg_mean, self.avg_projection
-        if not config.train:
+        if not self._moves_statistics:
             return F.fixed_decorrelated_batch_normalization(x, mean, projection, self.groups)
         return F.decorrelated_batch_normalization(
             x,
