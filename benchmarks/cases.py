@@ -30,6 +30,8 @@ ENCODERS = {
 GPU_WORKLOADS = {
     "resnet-50": ("resnet50", {"batch": 64, "size": 224}),
     **{name: WORKLOADS[name] for name in ("lstm", "transformer", "ctc")},
+    # Chainer's form takes a Variable for each frame. This is the one that PyTorch takes.
+    "ctc, one array": ("ctc", {**WORKLOADS["ctc"][1], "as_list": False}),
 }
 
 # Each block's inner width and stride, and whether it is the first of its stage.

@@ -162,12 +162,13 @@ def small_ops(batch, steps, width):
     return training_step(model, optimizers.SGD(), loss)
 
 
-def ctc(batch, steps, vocab, labels):
+def ctc(batch, steps, vocab, labels, as_list=True):
     scores, t = Variable(normal(steps, batch, vocab)), 1 + classes(vocab - 1, batch, labels)
 
     def step():
         scores.cleargrad()
-        F.connectionist_temporal_classification(F.separate(scores), t, 0).backward()
+        frames = F.separate(scores) if as_list else scores
+        F.connectionist_temporal_classification(frames, t, 0).backward()
 
     return step
 

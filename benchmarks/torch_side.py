@@ -146,7 +146,7 @@ def small_ops(batch, steps, width):
     return training_step(optim.SGD(model.parameters(), lr=0.01), loss)
 
 
-def ctc(batch, steps, vocab, labels):
+def ctc(batch, steps, vocab, labels, as_list=True):
     scores, t = randn(steps, batch, vocab).requires_grad_(), randint(1, vocab, [batch, labels])
 
     def step():

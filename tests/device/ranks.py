@@ -27,7 +27,8 @@ def trained(device, paths, guard=contextlib.nullcontext, dtype=None, double_buff
     x = device.send(np.random.randn(5, 3).astype(np.float32))
     with kusari.using_config("gpu_paths", paths):
         for step in range(4):
-            with guard() if step else contextlib.nullcontext():  # the first one broadcasts
+            # The first step broadcasts, and the second checks NCCL.
+            with guard() if step > 1 else contextlib.nullcontext():
                 optimizer.update(lambda: F.mean(F.sin(model(x))))
     return kusari.cuda.to_cpu(model[0].W.array), comm._ring._nccl is not None
 

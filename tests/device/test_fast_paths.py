@@ -62,6 +62,11 @@ CASES = [
         for case in masked_lattices(*sizes)
     ),
     *samples.heads(rng, 8, 8, 8),
+    *samples.labels(rng, 300, 2),
+    *samples.stacks(rng, 300, 2, 3),
+    *samples.stacks(rng, 2),
+    *samples.products(rng, (), 1, 1, 1),
+    *samples.products(rng, (2, 1, 3, 2), 1, 5, 3),
     *samples.heads(rng, 70, 264, 64),
 ]
 
@@ -88,6 +93,26 @@ def test_against_the_plain_kernel(name, args, gpu, fast_paths):
 def test_large_lstm_layers_take_their_products_from_cublas(name, args, fast_paths, monkeypatch):
     monkeypatch.setattr(sequences, "_SMALL_PRODUCT", 0)
     assert_agrees(name, args)
+
+
+VIEWS = [
+    lambda x: x,
+    lambda x: x.swapaxes(-1, -2),
+    lambda x: x[..., ::-1],
+    lambda x: x[..., ::-1, :],
+    lambda x: x.swapaxes(0, -2),
+    lambda x: x.swapaxes(0, -1)[::-1],
+    lambda x: np.broadcast_to(x[:1], x.shape),
+]
+
+
+@pytest.mark.parametrize("ndim", [2, 4])
+@pytest.mark.parametrize("view", range(len(VIEWS)))
+def test_products_of_views(view, ndim, gpu, fast_paths):
+    x, inner = normal(*[7] * ndim), (slice(1, 6),) * ndim
+    for other in VIEWS:
+        found, wanted = (F.matmul(VIEWS[view](z[inner]), other(z[inner])) for z in (gpu.send(x), x))
+        np.testing.assert_allclose(found.array.get(), wanted.array, atol=1e-5)
 
 
 def test_views_that_begin_anywhere(gpu, fast_paths):

@@ -30,6 +30,8 @@ int cudaDeviceGetAttribute(int* value, int attribute) {
   return *value = attribute <= MAJOR ? values[attribute] : 0, 0;
 }
 
+int cuOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks) { return *blocks = 1, 0; }
+
 int cudaRuntimeGetVersion(int* version) { return *version = 12090, 0; }
 int cudaDriverGetVersion(int* version) { return *version = 13000, 0; }
 int cublasGetVersion(void* handle, int* version) { return *version = 120901, 0; }

@@ -62,7 +62,7 @@ def _scratch_size(signature):
 
 
 def _replacement(library, name, signature):
-    if name == "cuLaunchKernel":
+    if name in ("cuLaunchKernel", "cuLaunchCooperativeKernel"):
         return _callback(
             lambda kernel, x, y, z: launches.append(Launch(kernel.decode(), x * y * z)),
             ctypes.c_char_p,

@@ -13,7 +13,7 @@ from tests.idle_gpu.runtime import MULTIPROCESSORS, recorded
 
 
 @pytest.mark.parametrize(
-    "name, most", [("resnet-50", 799), ("lstm", 300), ("transformer", 151), ("ctc", 28)]
+    "name, most", [("resnet-50", 799), ("lstm", 80), ("transformer", 125), ("ctc", 22)]
 )
 def test_launches_in_a_step(name, most, gpu, monkeypatch):
     monkeypatch.setattr(kusari_side, "device", gpu)
@@ -25,11 +25,16 @@ def test_launches_in_a_step(name, most, gpu, monkeypatch):
     assert len(launches) <= most and not waits
 
 
+def zero_grads(link):
+    for param in link.params():
+        param.grad = param.xp.zeros_like(param.array)
+
+
 @pytest.mark.parametrize("name", ["SGD", "MomentumSGD", "Adam", "AdamW"])
 def test_an_update_is_one_launch_and_its_decay_another(name, gpu):
     model = L.Linear(3, 3).repeat(300).to_device(gpu)
     optimizer = getattr(optimizers, name)().setup(model)
-    model.zerograds()
+    zero_grads(model)
     optimizer.update()
     for count in 1, 2:
         with recorded() as (launches, _):
@@ -40,7 +45,7 @@ def test_an_update_is_one_launch_and_its_decay_another(name, gpu):
 
 def clipped(x):
     link = L.Parameter(x.array).to_device(0)
-    link.zerograds()
+    zero_grads(link)
     optimizer_hooks.GradientClipping(1)(optimizers.SGD().setup(link))
     return x
 

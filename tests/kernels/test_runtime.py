@@ -28,6 +28,7 @@ def python(code, **environment):
 
 def test_every_accelerated_kernel_has_a_native_version(build):
     whole_for_gpus = {"attention", "attention_grad", "batch_norm", "batch_norm_grad"}
+    whole_for_gpus |= {"rows_of", "spelled", "stack", "weighted_total"}
     assert {name for name in plain_versions if not hasattr(build, name)} <= whole_for_gpus
 
 

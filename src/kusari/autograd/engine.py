@@ -114,9 +114,9 @@ class _Pass:
                 if node is not None and node.creator_node is function:
                     gy = grads.pop(node, None)
                     if gy is not None:
-                        arrived = True
-                        if with_gpus:
+                        if with_gpus and not arrived:
                             self.go_to(gy)
+                        arrived = True
                         if watched:
                             self.observe(node, gy)
                 gys.append(gy)

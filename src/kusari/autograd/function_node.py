@@ -17,7 +17,7 @@ from kusari.autograd.seam import UNREAD
 from kusari.autograd.variable import Operand, Variable, as_array, computed
 from kusari.autograd.variable_node import VariableNode
 from kusari.backend import get_device_from_array
-from kusari.backend.arrays import is_gpu_array
+from kusari.backend.arrays import is_gpu_array, kind_on_current_gpu
 from kusari.configuration import config
 from kusari.kernels import layout
 from kusari.utils import type_check
@@ -103,11 +103,12 @@ class FunctionNode:
             nodes.append(node)
         arrays = tuple(values)
 
-        if not plain:
+        kind = ndarray if plain else kind_on_current_gpu(arrays)
+        if kind is None:
             diagnostics.check_inputs(self, arrays)
         if config.type_check:
             try:
-                if plain:
+                if kind:
                     self._check(*arrays)
                 else:
                     with get_device_from_array(*arrays).create_context():
@@ -115,7 +116,7 @@ class FunctionNode:
             except type_check.InvalidType as error:
                 diagnostics.explain(error, self, arrays)
                 raise
-        if not plain or thread_hooks.functions or self._local_function_hooks or config.debug:
+        if not kind or thread_hooks.functions or self._local_function_hooks or config.debug:
             arrays, results, guard = self._forward_observed(nodes, arrays)
         elif not self.any_layout:
             arrays = tuple(map(seam.shown, nodes, arrays))
@@ -132,10 +133,10 @@ class FunctionNode:
         outputs, references = [], []
         for y in results:
             variable, node = _new(Variable), _new(VariableNode)
-            if type(y) is ndarray:
+            if type(y) is kind:
                 node.shape = y.shape
                 node.dtype = y.dtype
-                if type(y.base) is ndarray or y is x:
+                if type(y.base) is kind or y is x:
                     has_views = True
             else:
                 y, has_views = diagnostics.as_output(self, y), has_views or not plain

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,26 @@ from kusari.utils.extras import require
 
 def require_cupy() -> Any:
     """Import CuPy, or say how to install it."""
-    return require("cupy", "cuda12", "Running on a GPU (for CUDA 13, the extra is 'cuda13')")
+    purpose = "Running on a GPU (for CUDA 13, the extra is 'cuda13')"
+    return sys.modules.get("cupy") or require("cupy", "cuda12", purpose)
 
 
 def is_gpu_array(x: object) -> bool:
     """Tell whether `x` is a CuPy array; there is none until someone has imported CuPy."""
     cupy = sys.modules.get("cupy")
     return cupy is not None and isinstance(x, cupy.ndarray)
+
+
+def kind_on_current_gpu(arrays: Sequence[Any]) -> Any:
+    """Return CuPy's array class if all `arrays` are on the current GPU, and otherwise None."""
+    cupy = sys.modules.get("cupy")
+    if cupy is None or type(arrays[0]) is not (kind := cupy.ndarray):
+        return None
+    gpu = cupy.cuda.runtime.getDevice()
+    for x in arrays:
+        if type(x) is not kind or x.data.device_id != gpu:
+            return None
+    return kind
 
 
 def is_array(x: object) -> bool:
@@ -49,8 +63,10 @@ def arrays_in(value: Any) -> list[Array]:
 def get_array_module(*args: Any) -> Any:
     """Return ``cupy`` if any argument is a CuPy array or holds one, and otherwise ``numpy``."""
     cupy = sys.modules.get("cupy")
-    if cupy is not None and any(isinstance(unwrap(x), cupy.ndarray) for x in args):
-        return cupy
+    if cupy is not None:
+        for x in args:
+            if isinstance(x, cupy.ndarray) or isinstance(unwrap(x), cupy.ndarray):
+                return cupy
     return np
 
 

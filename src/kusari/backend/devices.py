@@ -139,6 +139,9 @@ class GpuDevice(Device):
     def xp(self) -> Any:
         return require_cupy()
 
+    def is_array_supported(self, array: Array) -> bool:
+        return is_gpu_array(array) and array.data.device_id == self.device.id
+
     def create_context(self) -> AbstractContextManager[Any]:
         context: AbstractContextManager[Any] = self.xp.cuda.Device(self.device.id)
         return context

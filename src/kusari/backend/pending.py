@@ -1,7 +1,7 @@
 """Errors that hang on values which a GPU has yet to compute.
 
 Reading a value makes the host wait until the GPU has nothing left to do. So a check only queues
-the copy of its one-byte verdict, which is read once more work stands behind it.
+the copy of its verdict, which is read once more work stands behind it.
 """
 
 from __future__ import annotations
@@ -16,6 +16,8 @@ from typing import Any
 
 from kusari.backend.arrays import require_cupy
 from kusari.utils.array import GpuArray
+
+_FEW = 2**14  # flags, which are copied sooner than reduced
 
 
 class _Verdicts(threading.local):
@@ -46,9 +48,10 @@ def in_backward_pass() -> bool:
 def refuse_later(wrong: GpuArray, error: Callable[[], Exception]) -> None:
     """Have `raise_pending` raise ``error()`` if any element of the GPU array `wrong` is true."""
     raise_pending(wait=False)
-    verdict = importlib.import_module("cupyx").empty_pinned((1,), bool)
     with wrong.device:
-        wrong.any().data.copy_to_host_async(verdict.ctypes.data, 1)
+        flags = wrong if wrong.flags.c_contiguous and 0 < wrong.size <= _FEW else wrong.any()
+        verdict = importlib.import_module("cupyx").empty_pinned((flags.size,), bool)
+        flags.data.copy_to_host_async(verdict.ctypes.data, flags.size)
         copied = require_cupy().cuda.Event(disable_timing=True)
         copied.record()
     _verdicts.queue.append((copied, verdict, wrong.device, error))
@@ -60,7 +63,7 @@ def raise_pending(wait: bool = True) -> None:
     while queue and (wait or queue[0][0].done):
         copied, verdict, device, error = queue.popleft()
         copied.synchronize()
-        if verdict[0]:
+        if verdict.any():
             while queue:  # later failures may only be this one's consequences
                 queue.pop()[0].synchronize()
             with device:

@@ -28,6 +28,12 @@ def assign(target: Array, x: Array) -> None:
     target[...] = x
 
 
+@accelerated_as_is
+def stack(first: Array, pieces: tuple[Array, ...], axis: int) -> Array:
+    """Join `pieces`, which begin with `first` and have one shape, along a new axis."""
+    return get_array_module(first).stack(pieces, axis)
+
+
 @functools.lru_cache(maxsize=1024)
 def _needs_copy(shape: Shape, strides: Shape, wanted: Shape) -> bool:
     """Tell whether an axis of `wanted` spans a place where the strides do not run on evenly."""
@@ -102,8 +108,10 @@ def is_view(y: Array, x: Array) -> bool:
         return True
     if (owner := y.base) is None:
         return False
+    if owner is x or (owner is x.base and type(owner) is type(x)):
+        return True
     if isinstance(y, np.ndarray):
-        return owner is x or (owner is x.base and isinstance(owner, np.ndarray))
+        return owner is x.base and isinstance(owner, np.ndarray)
     return _address(owner) == _address(x if x.base is None else x.base)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from kusari.backend import get_array_module
-from kusari.kernels.dispatch import accelerated
+from kusari.kernels.dispatch import accelerated, accelerated_as_is
 from kusari.kernels.staging import wide_sum
 from kusari.utils.array import Array
 
@@ -56,3 +58,19 @@ def cross_entropy(x: Array, labels: Array) -> Array:
 def cross_entropy_grad(x: Array, labels: Array, gy: Array) -> Array:
     x, labelled = _counted(x, labels)
     return (softmax(x) - labelled) * get_array_module(x).where(labels < 0, 0, gy)[:, None]
+
+
+@accelerated_as_is
+def weighted_total(
+    losses: Array, labels: Array, factors: Array | None, divisor: int | None
+) -> tuple[Array, Array]:
+    """Return the weighted sum of `losses`, and the weights.
+
+    A weight is its label's factor, or 1, over `divisor`, or over the number of labels that count.
+    """
+    weights = (labels >= 0).astype(losses.dtype)
+    count = weights.sum(dtype=np.float64) if divisor is None else divisor
+    weights /= get_array_module(losses).maximum(count, 1)
+    if factors is not None:
+        weights *= factors[labels]
+    return (losses * weights).sum(dtype=np.float64).astype(losses.dtype), weights

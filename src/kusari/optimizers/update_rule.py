@@ -10,6 +10,7 @@ from kusari.autograd import Parameter
 from kusari.autograd.parameter import suspects
 from kusari.autograd.variable import NEVER_CLEARED
 from kusari.backend import Device, copyto, is_array
+from kusari.backend.arrays import kind_on_current_gpu
 from kusari.backend.devices import CPU
 from kusari.device_resident import unsupported_backend
 from kusari.optimizers import mistakes
@@ -118,8 +119,12 @@ class UpdateRule:
             with_true_gradients([param], self._step, param)
 
     def _step(self, param: Parameter) -> None:
-        on_host = type(param._data[0]) is np.ndarray
-        if self._state is None or not (on_host and self._state_device is CPU):
+        array, device = param._data[0], self._state_device
+        if self._state is None or not (
+            device is CPU
+            if type(array) is np.ndarray
+            else device and device.is_array_supported(array)
+        ):
             self._prepare_state(param)
         if self._hook_table:
             self._call_hooks("pre", param)
@@ -131,6 +136,8 @@ class UpdateRule:
     def update_core(self, param: Parameter) -> None:
         if isinstance(param._data[0], np.ndarray):
             self.update_core_cpu(param)
+        elif kind_on_current_gpu(param._data):
+            self.update_core_gpu(param)
         else:
             with param.device.create_context():
                 self.update_core_gpu(param)

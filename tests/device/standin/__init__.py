@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 import scipy.special
 
-from tests.device.standin import cudnn, nccl, rules
+from tests.device.standin import cublas, cudnn, nccl, rules
 from tests.device.standin.arrays import call, ndarray, ufunc, unwrap, wrap
 from tests.device.standin.kernels import RawKernel
 
@@ -20,7 +20,7 @@ CREATING = {"arange", "empty", "eye", "full", "identity", "indices", "linspace",
             "tril_indices", "triu_indices", "zeros"}  # fmt: skip
 CONVERTING = {"array", "asarray", "asanyarray"}
 # These take a number or a text where the others take their first array.
-LOOSE = {"einsum", "polygamma", "where"}
+LOOSE = {"einsum", "polygamma", "where", "zeta"}
 HOST_ONLY = {"broadcast_shapes", "can_cast", "isscalar", "issubdtype", "promote_types"}
 
 
@@ -141,6 +141,8 @@ def _modules():
             get_current_stream=lambda: rules.Stream.null,
             get_elapsed_time=lambda start, stop: stop.time - start.time,
             runtime=runtime,
+            cublas=cublas,
+            get_cublas_handle=lambda: rules.state.current,
         ),
     )
     special = _mirror("cupyx.scipy.special", scipy.special)

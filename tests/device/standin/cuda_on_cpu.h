@@ -95,6 +95,8 @@ std::string kind() {
     return "*" + kind<std::remove_cv_t<std::remove_pointer_t<T>>>();
   else if constexpr (std::is_class_v<T>)
     return "V" + std::to_string(sizeof(T));
+  else if constexpr (std::is_same_v<T, bool>)
+    return "b1";
   else
     return (std::is_integral_v<T> ? "i" : "f") + std::to_string(sizeof(T));
 }
@@ -122,6 +124,8 @@ bool launch(void (*kernel)(T...), const unsigned* sizes, void** args) {
 
 }  // namespace shim
 
+inline void __threadfence() {}
+inline void atomicAdd(unsigned long long* total, unsigned long long value) { *total += value; }
 inline void __syncthreads() { shim::pause(shim::AT_BARRIER); }
 
 template <class T>

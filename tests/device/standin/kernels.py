@@ -41,7 +41,7 @@ def _passed(value):
 
 
 class RawKernel:
-    def __init__(self, code, name, options=()):
+    def __init__(self, code, name, options=(), *, enable_cooperative_groups=False):
         self._code, self.name = code, name
 
     def __call__(self, grid, block, args):

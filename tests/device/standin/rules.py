@@ -39,6 +39,8 @@ class CUDARuntimeError(RuntimeError):
 
 
 class Device:
+    attributes = {"MultiProcessorCount": 1}  # since blocks run one after another
+
     def __init__(self, device=None):
         self.id = state.current if device is None else int(device)
         self._previous = []

@@ -30,16 +30,19 @@ _LARGE_PIECE = 16384  # elements; below this a Python loop over pieces costs mor
 def _check_alike(xs: Sequence[Array]) -> Array:
     if not xs:
         raise InvalidType("There is nothing to join: the list of arrays is empty.")
+    dtype = xs[0].dtype
     for i, x in enumerate(xs):
-        if x.dtype != xs[0].dtype:
-            raise InvalidType(f"Input {i} is {x.dtype}, but input 0 is {xs[0].dtype}.")
+        if x.dtype != dtype:
+            raise InvalidType(f"Input {i} is {x.dtype}, but input 0 is {dtype}.")
     return xs[0]
 
 
 def _joined(xs: Sequence[Array], axis: int) -> Array:
     """Concatenate along the non-negative `axis`, in the memory order of the first piece."""
     first, xp = xs[0], get_array_module(xs[0])
-    if first.size < _LARGE_PIECE or xp is not np:
+    if xp is not np:
+        return _joined_on_gpu(xs, axis)
+    if first.size < _LARGE_PIECE:
         return xp.concatenate(xs, axis)
     stops = list(itertools.accumulate(x.shape[axis] for x in xs))
     y = layout.empty_like(first, (*first.shape[:axis], stops[-1], *first.shape[axis + 1 :]))
@@ -48,9 +51,21 @@ def _joined(xs: Sequence[Array], axis: int) -> Array:
     return y
 
 
+def _joined_on_gpu(xs: Sequence[Array], axis: int) -> Array:
+    first, shape = xs[0], xs[0].shape
+    if first.flags.c_contiguous and all(x.shape == shape for x in xs):
+        joined = *shape[:axis], len(xs) * shape[axis], *shape[axis + 1 :]
+        return layout.stack(first, tuple(xs), axis).reshape(joined)
+    order = sorted(range(first.ndim), key=lambda i: -abs(first.strides[i]))
+    y = get_array_module(first).concatenate([x.transpose(order) for x in xs], order.index(axis))
+    return y.transpose(*map(order.index, range(first.ndim)))
+
+
 def _or_zeros(gys: Sequence[Any], shapes: Iterable[Shape]) -> list[Any]:
     """Stand in for the gradients of the outputs that were not used."""
-    model = next(gy for gy in gys if gy is not None)
+    if len(present := [gy for gy in gys if gy is not None]) == len(gys):
+        return present
+    model = present[0]
     xp, dtype = get_array_module(model), model.dtype
     zeros = functools.cache(lambda shape: xp.zeros(shape, dtype))
     return [zeros(shape) if gy is None else gy for gy, shape in zip(gys, shapes, strict=False)]
@@ -149,15 +164,18 @@ class Stack(Op):
     def check(self, *xs: Array) -> None:
         first = _check_alike(xs)
         check_axis(first[None], self.axis)
+        shape = first.shape
         for i, x in enumerate(xs):
-            if x.shape != first.shape:
+            if x.shape != shape:
                 raise InvalidType(
-                    f"Input {i} has shape {x.shape}, but input 0 has {first.shape}. "
+                    f"Input {i} has shape {x.shape}, but input 0 has {shape}. "
                     "For sequences of several lengths, use pad_sequence."
                 )
 
     def forward(self, inputs: Arrays) -> Arrays:
         axis = self.axis % (inputs[0].ndim + 1)
+        if not isinstance(inputs[0], np.ndarray):
+            return (layout.stack(inputs[0], inputs, axis),)
         new_axis = along(axis, None)
         return (_joined([x[new_axis] for x in inputs], axis),)
 
@@ -179,9 +197,14 @@ class Separate(Op):
         check_axis(x, self.axis)
 
     def forward(self, inputs: Arrays) -> Arrays:
-        x = get_array_module(*inputs).moveaxis(inputs[0], self.axis, 0)
+        (x,) = inputs
+        if self.axis:
+            x = get_array_module(x).moveaxis(x, self.axis, 0)
         self._shape = x.shape[1:]
-        return tuple([x[i, ...] for i in range(len(x))])
+        if not isinstance(x, np.ndarray) and x.ndim > 1 and x.size and x.flags.c_contiguous:
+            # CuPy makes views twice as quickly this way.
+            return tuple(get_array_module(x).split(x.reshape(-1, *x.shape[2:]), len(x)))
+        return tuple(x if x.ndim > 1 else [x[i, ...] for i in range(len(x))])
 
     def vjp(self, needs: Sequence[int], *gys: Any) -> Grads:
         return (Stack(self.axis).on(*_or_zeros(gys, itertools.repeat(self._shape))),)

@@ -5,24 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.checks import check_floats, check_integers, check_ndim, refuse_any
 from kusari.kernels.embedding import sum_rows, take_rows
+from kusari.kernels.ids import rows_of
 from kusari.utils.array import Array, Shape
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["embed_id"]
 
 
-def _check_ids(x: Array, count: int, ignore_label: int | None) -> None:
-    wrong = (x < (0 if config.debug else -count)) | (x >= count)
-    if ignore_label is not None:
-        wrong &= x != ignore_label
+def _checked_rows(x: Array, count: int, ignore_label: int | None) -> Array:
+    rows, wrong = rows_of(x, 0 if config.debug else -count, count, ignore_label)
 
     def error() -> Exception:
         position = get_array_module(x).argwhere(wrong)[0].tolist()
@@ -32,14 +29,7 @@ def _check_ids(x: Array, count: int, ignore_label: int | None) -> None:
         )
 
     refuse_any(wrong, error)
-
-
-def _rows_of(x: Array, count: int, ignore_label: int | None) -> Array:
-    """Return the ids in one axis, as rows from 0 on; -1 stands for `ignore_label`."""
-    rows = x.astype(np.int32) % max(count, 1)
-    if ignore_label is not None:
-        rows = get_array_module(x).where(x == ignore_label, -1, rows)
-    return rows.ravel()
+    return rows
 
 
 class EmbedIDFunction(Op):
@@ -61,8 +51,7 @@ class EmbedIDFunction(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         x, W = inputs
-        _check_ids(x, len(W), self.ignore_label)
-        y = take_rows(W, _rows_of(x, len(W), self.ignore_label))
+        y = take_rows(W, _checked_rows(x, len(W), self.ignore_label))
         return (y.reshape(*x.shape, W.shape[1]),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Sequence[Any]:
@@ -78,7 +67,7 @@ class EmbedIDGrad(Op):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         (x, gy), (count, width) = inputs, self.w_shape
-        rows = _rows_of(x, count, self.ignore_label)
+        rows, _ = rows_of(x, -count, count, self.ignore_label)
         return (sum_rows(gy.reshape(x.size, width), rows, count),)
 
     def vjp(self, needs: Sequence[int], g: Any, x: Any) -> Sequence[Any]:

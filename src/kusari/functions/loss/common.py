@@ -31,12 +31,16 @@ def check_labels(who: str, t: Array, classes: int, *ignored: int | None) -> None
     wrong = (t < 0) | (t >= classes)
     if not is_gpu_array(t) and not wrong.any():
         return
-    allowed = [label for label in dict.fromkeys(ignored) if label is not None]
-    for label in allowed:
+    for label in set(ignored) - {None}:
         wrong &= t != label
+    refuse_labels(who, t, wrong, classes, *ignored)
+
+
+def refuse_labels(who: str, t: Array, wrong: Array, classes: int, *ignored: int | None) -> None:
+    """Raise the error of `check_labels` if any label is `wrong`."""
 
     def error() -> Exception:
-        others = "".join(f", or {label}" for label in allowed)
+        others = "".join(f", or {label}" for label in dict.fromkeys(ignored) if label is not None)
         return ValueError(
             f"{who}: the label {int(t[wrong][0])} is out of range. With {classes} classes, a "
             f"label is 0 to {classes - 1}{others}."

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module, get_device_from_array
@@ -23,10 +21,11 @@ from kusari.functions.checks import (
     check_shape,
 )
 from kusari.functions.linear_map import Masked
-from kusari.functions.loss.common import check_labels, counted_mean, reduced
+from kusari.functions.loss.common import counted_mean, reduced, refuse_labels
 from kusari.functions.math.exponential import log
 from kusari.functions.math.sums import Sum, mean
 from kusari.kernels import softmax as kernels
+from kusari.kernels.ids import rows_of
 from kusari.kernels.layout import as_matrix
 from kusari.utils.array import Array
 from kusari.utils.dtypes import cast_like, widened, working_dtype
@@ -70,30 +69,19 @@ class SoftmaxCrossEntropy(Op):
         if self.class_weight is not None:
             check_shape("class_weight", self.class_weight, x.shape[1:2])
 
-    def _labels(self, t: Array, classes: int) -> Array:
-        """Return the labels as a vector with -1 for the ignored ones."""
-        check_labels("softmax_cross_entropy", t, classes, self.ignore_label)
-        labels = t.astype(np.int32).ravel()
-        if self.ignore_label not in (None, -1):
-            return get_array_module(t).where(t.ravel() == self.ignore_label, -1, labels)
-        return labels
-
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         x, t = inputs
-        wide = working_dtype(x.dtype)
-        labels = self._flat_labels = self._labels(t, x.shape[1])
-        weights = (labels >= 0).astype(wide)
-        if self.reduce == "mean":
-            count = weights.sum(dtype=np.float64) if self.normalize else len(x)
-            weights /= get_array_module(x).maximum(count, 1)
-        if self.class_weight is not None:
-            weights *= get_device_from_array(x).send(self.class_weight)[labels]
-        self._weights = weights
-        rows = as_matrix(x.shape, (1,))(x).astype(wide, copy=False)
-        losses = kernels.cross_entropy(rows, labels) * weights
-        y = losses.sum(dtype=np.float64) if self.reduce == "mean" else losses.reshape(t.shape)
-        return (y.astype(x.dtype),)
+        wide, classes = working_dtype(x.dtype), x.shape[1]
+        labels, wrong = rows_of(t, 0, classes, self.ignore_label)
+        refuse_labels("softmax_cross_entropy", t, wrong, classes, self.ignore_label)
+        losses = kernels.cross_entropy(as_matrix(x.shape, (1,))(x).astype(wide, copy=False), labels)
+        factors = get_device_from_array(x).send(self.class_weight)
+        divisor = 1 if self.reduce == "no" else None if self.normalize else len(x)
+        total, self._weights = kernels.weighted_total(losses, labels, factors, divisor)
+        self._flat_labels = labels
+        y = total if self.reduce == "mean" else (losses * self._weights).reshape(t.shape)
+        return (y.astype(x.dtype, copy=False),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Sequence[Any]:
         rows, wide = as_matrix(x.shape, (1,)), self._weights.dtype

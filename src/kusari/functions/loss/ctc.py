@@ -166,7 +166,8 @@ def gram_ctc(
     unigrams, lengths = checked_labels(names, label_unigram, length_unigram, logits, blank)
     bigrams = as_integers("label_bigram", label_bigram, logits, "batch, length")
     check_shape("Like label_unigram, label_bigram", bigrams, unigrams.shape)
-    used = (unigrams >= 0) & (bigrams != -1)
-    used[:, :1] = False
-    grams = xp.stack((unigrams, checked_ids("label_bigram", bigrams, used, x.shape[2], blank)), 2)
+    bigrams = bigrams.astype(np.int64 if bigrams.dtype.kind == "u" else bigrams.dtype)
+    bigrams[:, :1] = -1
+    bigrams = checked_ids("label_bigram", bigrams, lengths, -1, x.shape[2], blank)
+    grams = xp.stack((unigrams, bigrams), 2)
     return loss_on_grams(x, grams, lengths, blank, input_length, reduce, zero_infinity)

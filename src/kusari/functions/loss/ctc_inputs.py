@@ -12,6 +12,7 @@ from kusari.autograd import Operand, Variable, peek
 from kusari.backend import get_array_module, is_array
 from kusari.functions.array.joining import stack
 from kusari.functions.checks import check_floats, check_integers, check_ndim, refuse_any
+from kusari.kernels.ids import spelled
 from kusari.utils.array import Array
 from kusari.utils.type_check import InvalidType
 
@@ -78,13 +79,12 @@ def checked_lengths(name: str, lengths: Any, logits: Array, most: int) -> Array:
     return lengths.astype(np.int32)
 
 
-def checked_ids(name: str, ids: Array, used: Array, symbols: int, blank: int) -> Array:
-    """Return `ids` as int32, with -1 wherever they are not `used`."""
-    xp = get_array_module(ids)
-    wrong = used & ((ids < 0) | (ids >= symbols) | (ids == blank))
+def checked_ids(name: str, ids: Array, lengths: Array, low: int, symbols: int, blank: int) -> Array:
+    """Return `ids` as int32, with -1 past each row's length. The others begin at `low`."""
+    padded, wrong = spelled(ids, lengths, low, symbols, blank)
 
     def error() -> Exception:
-        sample, position = xp.argwhere(wrong)[0].tolist()
+        sample, position = get_array_module(ids).argwhere(wrong)[0].tolist()
         value = int(ids[sample, position])
         problem = "the blank" if value == blank else f"no symbol from 0 to {symbols - 1}"
         return ValueError(
@@ -93,7 +93,7 @@ def checked_ids(name: str, ids: Array, used: Array, symbols: int, blank: int) ->
         )
 
     refuse_any(wrong, error)
-    return xp.where(used, ids.astype(np.int32), -1)
+    return padded
 
 
 def checked_labels(
@@ -102,5 +102,4 @@ def checked_labels(
     """Return int32 labels, padded with -1, and their lengths. `names` name the two in errors."""
     labels = as_integers(names[0], labels, logits, "batch, length")
     lengths = checked_lengths(names[1], lengths, logits, labels.shape[1])
-    used = get_array_module(logits).arange(labels.shape[1]) < lengths[:, None]
-    return checked_ids(names[0], labels, used, logits.shape[2], blank), lengths
+    return checked_ids(names[0], labels, lengths, 0, logits.shape[2], blank), lengths

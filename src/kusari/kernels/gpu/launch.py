@@ -70,14 +70,20 @@ def code_of(source: str) -> str:
 
 
 @functools.cache
-def compiled(module: Any, source: str, name: str) -> Any:
+def compiled(module: Any, source: str, name: str, resident: bool = False) -> Any:
     # CuPy compiles a source once for each GPU, and keeps the result on disk.
-    return module.RawKernel(code_of(source), name, OPTIONS)
+    return module.RawKernel(code_of(source), name, OPTIONS, enable_cooperative_groups=resident)
 
 
 def launch(source: str, name: str, grid: tuple[int, ...], threads: int, *args: Any) -> None:
     """Run a kernel on arrays without gaps, None for null, and Python integers and floats."""
     compiled(sys.modules["cupy"], source, name)(grid, (threads,), args)
+
+
+def launch_resident(source: str, name: str, blocks: int, *args: Any) -> None:
+    """Launch up to `blocks` blocks that all run at once, so that they may wait for each other."""
+    most = cupy().cuda.Device().attributes["MultiProcessorCount"]
+    compiled(cupy(), source, name, True)((min(blocks, most),), (BLOCK,), args)
 
 
 def by_value(*fields: Any) -> np.ndarray:

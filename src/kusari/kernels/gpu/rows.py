@@ -5,8 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from kusari.kernels.gpu.columns import fit, sums_with
-from kusari.kernels.gpu.launch import dense, empty, fused, launch, threads_for
+from kusari.kernels.gpu.launch import FLOAT32, dense, empty, fused, launch, threads_for
 from kusari.utils.array import GpuArray as Array
+
+_FEW_ROWS = 2**16  # which one block sums as quickly as many could
+
+_FEW_ROWS = 2**16  # which one block sums as quickly as many could
 
 
 def _by_rows(name: str, inputs: tuple[Array, ...], *rest: Any) -> Any:
@@ -44,6 +48,17 @@ def cross_entropy(x: Array, labels: Array) -> Any:
 @fused
 def cross_entropy_grad(x: Array, labels: Array, gy: Array) -> Any:
     return _by_rows("cross_entropy_grad", (x, labels, gy), empty(*x.shape))
+
+
+@fused
+def weighted_total(losses: Array, labels: Array, factors: Array | None, divisor: int | None) -> Any:
+    if len(losses) > _FEW_ROWS or not (factors is None or factors.dtype == FLOAT32):
+        return NotImplemented
+    inputs = dense(losses), dense(labels), None if factors is None else dense(factors)
+    results, rows = (empty(), empty(len(losses))), len(losses)
+    numbers = -1 if divisor is None else divisor, rows
+    launch("rows", "weighted_total", (1,), threads_for(rows, 4, 1024), *inputs, *results, *numbers)
+    return results
 
 
 @fused

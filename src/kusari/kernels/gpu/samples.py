@@ -45,6 +45,9 @@ def matrices(rng: Random, rows: int, width: int) -> Samples:
     yield "clip_grad", (x, g, -0.5, 1.0)
     yield "cross_entropy", (32 * x, labels)
     yield "cross_entropy_grad", (x, labels, normal(rng, rows))
+    for factors, divisor in (None, None), (gamma, 3):
+        yield "weighted_total", (x[:, 0], labels, factors, divisor)
+    yield "take_rows", (x.T, labels)
     yield "layer_norm", (x, gamma, beta, 1e-5)
     yield "layer_norm_grad", (x, g, gamma, 1e-5)
     yield "column_affine", (x, gamma, *vectors)
@@ -57,6 +60,24 @@ def matrices(rng: Random, rows: int, width: int) -> Samples:
     yield "adam_update", (x, g, m, _exact(x * x), 0.9, 0.999, 1e-8, 0.1, 0.99)
     yield "lstm_cell", (x, 4 * normal(rng, rows, 4 * width))
     yield "lstm_cell_grad", (x, normal(rng, rows, 4 * width), g, m)
+
+
+def labels(rng: Random, rows: int, width: int) -> Samples:
+    ids = rng.randint(-12, 12, (rows, width)).astype(np.int32)
+    yield from (("rows_of", (ids, low, 9, ignored)) for low, ignored in [(-9, None), (-3, 10)])
+    yield "spelled", (ids, rng.randint(width + 1, size=rows).astype(np.int32), -1, 9, 2)
+
+
+def stacks(rng: Random, count: int, *shape: int) -> Samples:
+    pieces = tuple(normal(rng, count, *shape))
+    yield from (("stack", (pieces[0], pieces, axis)) for axis in range(len(shape) + 1))
+
+
+def products(rng: Random, stack: Shape, rows: int, inner: int, columns: int) -> Samples:
+    a, b = normal(rng, *stack, rows, inner) / 4, normal(rng, *stack, inner, columns) / 4
+    yield "matmul", (a, b)
+    if not stack:
+        yield from (("linear", (a, b.T, bias)) for bias in (None, normal(rng, columns)))
 
 
 def images(
@@ -110,6 +131,10 @@ def for_first_use() -> Samples:
     rng = np.random.RandomState(0)
     yield from matrices(rng, 70, 33)
     yield from matrices(rng, 40, 132)
+    yield from labels(rng, 9, 33)
+    yield from stacks(rng, 3, 5, 300)
+    yield from products(rng, (), 70, 33, 20)
+    yield from products(rng, (2, 3), 9, 33, 20)
     yield from images(rng, (8, 7), (3, 2), (2, 3), (1, 0), True)
     yield from layers(rng, (9, 9, 4, 1), 33)
     yield from lattices(rng, 9, 5, 2)

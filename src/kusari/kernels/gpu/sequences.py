@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import functools
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from kusari.kernels.gpu.launch import (
+    BLOCK,
     by_value,
+    cupy,
     dense,
     empty,
     fused,
     launch,
+    launch_resident,
     over_elements,
     threads_for,
 )
+from kusari.kernels.gpu.products import matmul
 from kusari.kernels.lattice import HOPELESS
 from kusari.kernels.recurrent import steps_of
 from kusari.utils.array import Array
 
 _ROWS = 8  # as in the source
 _SMALL_PRODUCT = 2**25  # multiplications in a step; a larger one is worth a launch of cuBLAS
-_LONGEST_GRID = 2**16 - 1  # on the second axis
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -49,17 +53,22 @@ def lstm_cell_grad(c_prev: Array, x: Array, gc: Array, gh: Array) -> Any:
 
 
 def _is_small(sizes: tuple[int, ...], weight: Array) -> bool:
-    return max(sizes) * weight.size <= _SMALL_PRODUCT and max(sizes) <= _ROWS * _LONGEST_GRID
+    return max(sizes) * weight.size <= _SMALL_PRODUCT
 
 
 @functools.lru_cache(maxsize=64)
-def _steps(sizes: tuple[int, ...], reverse: bool, width: int) -> list[tuple[slice, int, int, Any]]:
-    """List each step's rows and count, the count before it and its struct. The last is empty."""
-    steps, last = [], (0, 0)
-    for rows, n in [*(step for step in steps_of(sizes, reverse) if step[1]), (slice(0, 0), 0)]:
-        steps.append((rows, n, last[1], by_value(rows.start, n, *last, width)))
-        last = rows.start, n
-    return steps
+def _steps(sizes: tuple[int, ...], reverse: bool, width: int) -> np.ndarray:
+    """Return a row of the source's ``Step`` for each step that has rows, and then an empty one."""
+    steps = [(0, 0), *((rows.start, n) for rows, n in steps_of(sizes, reverse) if n), (0, 0)]
+    return np.array([(*now, *last, width) for last, now in pairwise(steps)], np.int64)
+
+
+def _all_steps(name: str, steps: np.ndarray, columns: int, length: int, *args: Any) -> None:
+    """Launch a small layer, whose product has `columns` tiles across, each of `length` terms."""
+    team = min(BLOCK, max(32, 1 << (length // 8).bit_length() >> 1))
+    threads = columns * -(-int(steps[:, 1].max(initial=1)) // _ROWS) * team
+    plan, width = cupy().asarray(np.append(0, steps)), int(steps[:, 4].max(initial=1))
+    launch_resident("lstm", name, -(-threads // BLOCK), *args, plan, len(steps), width, team)
 
 
 @fused
@@ -79,13 +88,13 @@ def recur(
     results = tuple(empty(len(gates), width) for _ in range(3))
     layer, steps = by_value(gates, bias, h, c, *results), _steps(sizes, reverse, width)[:-1]
     if not _is_small(sizes, weight):
-        for _, n, _, step in steps:
-            product = dense(h[:n].dot(weight.T))
-            over_elements("lstm", "lstm_step_after", n * width, layer, product, step)
-        return results
-    first_h, threads = h.copy(), threads_for(width, 4)
-    for _, n, _, step in steps:
-        launch("lstm", "lstm_step", (width, -(-n // _ROWS)), threads, layer, weight, first_h, step)
+        for step in steps.tolist():
+            product = matmul(h[: step[1]], weight.T)
+            over_elements(
+                "lstm", "lstm_step_after", step[1] * width, layer, product, by_value(*step)
+            )
+    else:
+        _all_steps("lstm_steps", steps, width, width, layer, weight, h.copy())
     return results
 
 
@@ -107,14 +116,12 @@ def recur_grad(
     width, g_gates, saved = gh.shape[1], empty(*gates.shape), [*map(dense, (gates, memo, gy))]
     layer, steps = by_value(*saved, gh, gc, g_gates), _steps(sizes, not reverse, width)
     if not _is_small(sizes, weight):
-        for rows, n, _, step in steps[:-1]:
-            over_elements("lstm", "lstm_step_grad_after", n * width, layer, step)
-            g_gates[rows].dot(weight, out=gh[:n])
-        return g_gates, g_gates
-    transposed, threads = weight.T.copy(), threads_for(4 * width, 4)
-    for _, n, last_n, step in steps:
-        grid = -(-width // 4), -(-max(n, last_n) // _ROWS)
-        launch("lstm", "lstm_step_grad", grid, threads, layer, transposed, step)
+        for step in steps[:-1].tolist():
+            start, n = step[:2]
+            over_elements("lstm", "lstm_step_grad_after", n * width, layer, by_value(*step))
+            g_gates[start : start + n].dot(weight, out=gh[:n])
+    else:
+        _all_steps("lstm_steps_grad", steps, -(-width // 4), 4 * width, layer, weight.T.copy())
     return g_gates, g_gates
 
 

@@ -18,8 +18,12 @@ from kusari.configuration import using_config
 from kusari.kernels import (  # noqa: F401  (for their plain versions)
     attention,
     convolution,
+    embedding,
+    ids,
+    layout,
     normalization,
     pooling,
+    products,
     reduction,
     softmax,
 )
@@ -39,7 +43,7 @@ _TOLERANCE = {"e": 1e-2, "f": 5e-5}
 def _mapped(function: Callable[[np.ndarray], Array], value: Any) -> Any:
     if type(value) is tuple:
         return tuple(_mapped(function, part) for part in value)
-    return function(value) if isinstance(value, np.ndarray) else value
+    return function(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
 def results(kernel: Callable[..., Any], args: tuple[Any, ...]) -> list[np.ndarray] | None:
@@ -48,7 +52,8 @@ def results(kernel: Callable[..., Any], args: tuple[Any, ...]) -> list[np.ndarra
         result = kernel(*args)
     if result is NotImplemented:
         return None
-    return [x if isinstance(x, np.ndarray) else x.get() for x in arrays_in([result, args])]
+    arrays = arrays_in([_mapped(np.asarray, result), args])
+    return [x if isinstance(x, np.ndarray) else x.get() for x in arrays]
 
 
 def _difference(found: list[np.ndarray], wanted: list[np.ndarray]) -> float:
@@ -63,7 +68,7 @@ def _difference(found: list[np.ndarray], wanted: list[np.ndarray]) -> float:
 
 
 def _dtype(name: str) -> str:
-    return "f" if "f" in VERSIONS[name].dtypes else "e"
+    return "e" if VERSIONS[name].dtypes == "e" else "f"
 
 
 def on_gpu(name: str, sample: tuple[Any, ...]) -> Any:

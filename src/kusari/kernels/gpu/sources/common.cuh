@@ -1,5 +1,5 @@
 // Stands before every source. Scalar arguments are i64 or double, as CuPy passes Python's numbers.
-// Blocks are one-dimensional, in whole warps. No kernel uses atomics, so results repeat exactly.
+// Blocks are one-dimensional, in whole warps. No sum uses atomics, so results repeat exactly.
 
 typedef long long i64;
 typedef const float* __restrict__ In;

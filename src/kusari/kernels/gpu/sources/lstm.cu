@@ -56,9 +56,9 @@ KERNEL lstm_cell_grad(In c_prev, In x, In gc, In gh, Out gc_prev, Out gx, i64 n)
   }
 }
 
-// A whole layer takes one launch for each step, on the packed arrays of kernels/recurrent.py. A
-// block takes ROWS sequences and finds their share of the product with the weights itself, unless
-// that is large enough for cuBLAS to have left it in `product`.
+// A whole layer, on the packed arrays of kernels/recurrent.py. A large one takes a launch for each
+// step, after cuBLAS has found the product with the weights. A small one takes a single launch, in
+// which a team of whole warps finds a tile of that product: ROWS sequences by 4 columns.
 
 #define ROWS 8
 
@@ -67,11 +67,35 @@ struct Step {
   i64 start, count, last_start, last_count, width;
 };
 
-// Returns the product of left(lane / 4) and right(lane % 4) to each lane of the first warp.
+// Calls visit(step, first row, column, is_real) for each tile of each step. `plan` holds a counter
+// at zero, and then the steps. All blocks are resident, so they can wait for each other.
+template <class Visit>
+HELPER void over_tiles(i64* plan, i64 steps, int columns, int team, Visit visit) {
+  const int teams = blockDim.x / team;
+  for (i64 t = 0; t < steps; ++t) {
+    const Step s = ((const Step*)(plan + 1))[t];
+    const int tiles = columns * (int)((max(s.count, s.last_count) + ROWS - 1) / ROWS);
+    for (int first = blockIdx.x * teams; first < tiles; first += gridDim.x * teams) {
+      const int wanted = first + threadIdx.x / team, tile = min(wanted, tiles - 1);
+      visit(s, (i64)(tile / columns * ROWS), (i64)(tile % columns), tile == wanted);
+      __syncthreads();
+    }
+    if (threadIdx.x == 0) {
+      __threadfence();
+      atomicAdd((unsigned long long*)plan, 1ull);
+      while (*(volatile i64*)plan < (t + 1) * gridDim.x) continue;
+      __threadfence();
+    }
+    __syncthreads();
+  }
+}
+
+// Returns the product of left(lane / 4) and right(lane % 4) to each lane of a team's first warp.
 template <class Left, class Right>
-HELPER float products(Left left, Right right, int length) {
+HELPER float products(Left left, Right right, int length, int team) {
   float sums[4 * ROWS] = {};
-  for (int k = threadIdx.x; k < length; k += blockDim.x) {
+#pragma unroll 4
+  for (int k = threadIdx.x % team; k < length; k += team) {
     float b[4];
     for (int j = 0; j < 4; ++j) b[j] = right(j)[k];
     for (int row = 0; row < ROWS; ++row) {
@@ -93,7 +117,7 @@ HELPER float products(Left left, Right right, int length) {
   of_thread[threadIdx.x] = sums[0];
   __syncthreads();
   float total = 0;
-  for (unsigned i = threadIdx.x % 32; i < blockDim.x; i += 32) total += of_thread[i];
+  for (int i = 0; i < team; i += 32) total += of_thread[(threadIdx.x + i) % 256];
   return total;
 }
 
@@ -124,20 +148,21 @@ KERNEL lstm_step_after(Layer layer, In product, Step s, i64 n) {
   }
 }
 
-// The grid is (units, blocks of rows). Other blocks overwrite h, so it is read from y or first_h.
-KERNEL lstm_step(Layer layer, In weight, In first_h, Step s) {
-  const i64 first = blockIdx.y * ROWS, unit = blockIdx.x;
-  const auto state = [&](int offset) {
-    const i64 row = min(first + offset, s.count - 1);
-    return (row < s.last_count ? layer.y + s.last_start * s.width : first_h) + row * s.width;
-  };
-  const auto gate = [&](int k) { return weight + (k * s.width + unit) * s.width; };
-  __shared__ float lateral[4 * ROWS];
-  const float product = products(state, gate, s.width);
-  if (threadIdx.x < 4 * ROWS) lateral[threadIdx.x] = product;
-  __syncthreads();
-  if (threadIdx.x < ROWS && first + threadIdx.x < s.count)
-    advance(layer, s, first + threadIdx.x, unit, lateral + 4 * threadIdx.x, 1);
+// A tile holds one unit's gates. Other teams overwrite h, so it is read from y or first_h.
+KERNEL lstm_steps(Layer layer, In weight, In first_h, i64* plan, i64 steps, i64 width, i64 team) {
+  __shared__ float lateral[256];
+  const int lane = threadIdx.x % (int)team;
+  over_tiles(plan, steps, width, team, [&](Step s, i64 first, i64 unit, bool is_real) {
+    const auto state = [&](int offset) {
+      const i64 row = min(first + offset, s.count - 1);
+      return (row < s.last_count ? layer.y + s.last_start * width : first_h) + row * width;
+    };
+    const auto gate = [&](int k) { return weight + (k * width + unit) * width; };
+    lateral[threadIdx.x] = products(state, gate, first < s.count ? width : 0, team);
+    __syncthreads();
+    if (is_real && lane < ROWS && first + lane < s.count)
+      advance(layer, s, first + lane, unit, lateral + threadIdx.x + 3 * lane, 1);
+  });
 }
 
 struct LayerGrad {
@@ -156,18 +181,22 @@ KERNEL lstm_step_grad_after(LayerGrad layer, Step s, i64 n) {
   OVER_GRID(i, n) step_back(layer, s, i / s.width, i % s.width);
 }
 
-// The grid is (fours of units, blocks of rows). It first carries the last step's gradients to gh.
-KERNEL lstm_step_grad(LayerGrad layer, In transposed_weight, Step s) {
-  const i64 first = blockIdx.y * ROWS, first_unit = 4 * blockIdx.x, length = 4 * s.width;
-  const auto slopes = [&](int offset) {
-    return layer.g_gates + (s.last_start + min(first + offset, s.last_count - 1)) * length;
-  };
-  const auto column = [&](int k) {
-    return transposed_weight + min(first_unit + k, s.width - 1) * length;
-  };
-  const float product = products(slopes, column, first < s.last_count ? length : 0);
-  const i64 row = first + threadIdx.x / 4, unit = first_unit + threadIdx.x % 4;
-  if (threadIdx.x >= 4 * ROWS || unit >= s.width) return;
-  if (row < s.last_count) layer.gh[row * s.width + unit] = product;
-  if (row < s.count) step_back(layer, s, row, unit);
+// A tile holds four units. It first carries the last step's gradients to gh.
+KERNEL lstm_steps_grad(LayerGrad layer, In transposed_weight, i64* plan, i64 steps, i64 width,
+                       i64 team) {
+  const int lane = threadIdx.x % (int)team;
+  const i64 length = 4 * width;
+  over_tiles(plan, steps, (width + 3) / 4, team, [&](Step s, i64 first, i64 four, bool is_real) {
+    const auto slopes = [&](int offset) {
+      return layer.g_gates + (s.last_start + min(first + offset, s.last_count - 1)) * length;
+    };
+    const auto column = [&](int k) {
+      return transposed_weight + min(4 * four + k, width - 1) * length;
+    };
+    const float product = products(slopes, column, first < s.last_count ? length : 0, team);
+    const i64 row = first + lane / 4, unit = 4 * four + lane % 4;
+    if (!is_real || lane >= 4 * ROWS || unit >= width) return;
+    if (row < s.last_count) layer.gh[row * width + unit] = product;
+    if (row < s.count) step_back(layer, s, row, unit);
+  });
 }

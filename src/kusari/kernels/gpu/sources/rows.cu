@@ -46,6 +46,20 @@ KERNEL cross_entropy_grad(In x, const int* labels, In gy, Out gx, i64 width) {
   }
 }
 
+// One block. `factors` may be null, and a divisor of -1 stands for the number of labels that count.
+KERNEL weighted_total(In losses, const int* labels, In factors, Out total, Out weights, i64 divisor,
+                      i64 rows) {
+  double count = 0, sum = 0;
+  OVER_BLOCK(i, rows) count += labels[i] >= 0;
+  const float share = 1 / fmax(divisor < 0 ? block_sum(count) : divisor, 1.0);
+  OVER_BLOCK(i, rows) {
+    weights[i] = labels[i] < 0 ? 0.0f : factors ? share * factors[labels[i]] : share;
+    sum += losses[i] * weights[i];
+  }
+  sum = block_sum(sum);
+  if (threadIdx.x == 0) *total = sum;
+}
+
 struct Standardizer {
   float mean, inverse_std;
   HELPER float operator()(float x) const { return (x - mean) * inverse_std; }
