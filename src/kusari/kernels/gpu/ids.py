@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kusari.kernels.gpu.launch import INT32, LARGEST, dense, empty, fused, offered, over_elements
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray as Array
 
 _BOOL = np.dtype(bool)
 _NO_ID = 2**62

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kusari.kernels.gpu.launch import BLOCK, FLOAT32, empty, fused, launch
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray as Array
 
 _PIECES = 256  # as in the source
 _TABLE = np.dtype(f"V{8 * _PIECES}")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kusari.kernels.gpu.launch import FLOAT32, by_value, cupy, dense, empty, fused, over_elements
-from kusari.utils.array import Array
+from kusari.utils.array import GpuArray as Array
 
 _FACTORS = np.array([0, 1], FLOAT32)
 _ZERO, _ONE = (_FACTORS.ctypes.data + offset for offset in (0, 4))
