@@ -5,9 +5,12 @@ only the time of the busiest thread. It knows nothing of memory bandwidth or of 
 """
 
 import argparse
+import functools
 import importlib.util
+import operator
 import statistics
 import time
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
@@ -38,26 +41,26 @@ def median_seconds(step):
     return statistics.median(times)
 
 
-def profiled(step, by_shape):
-    """Return the seconds of each kernel, and of the whole, in the quickest of some steps."""
+def profiled(step, by_shape, rounds=1):
+    """Return the least seconds that each kernel took in some steps, and their sum."""
     runs, end = [], time.perf_counter() + ROUND_SECONDS
-    while time.perf_counter() < end:
+    while time.perf_counter() < end or len(runs) < rounds:
         with kernel_times(by_shape) as seconds:
             start = clock()
             step()
             whole = clock() - start
         seconds["Python and NumPy"] = whole - seconds.total()
-        seconds[STEP] = whole
         runs.append(seconds)
-    return min(runs, key=lambda seconds: seconds[STEP])
+    least = functools.reduce(operator.and_, runs)
+    return least + Counter({STEP: least.total()})
 
 
-def rehearsed(case, counts, by_shape):
+def rehearsed(case, counts, args):
     step, found = built(kusari_side, case), {}
     clock.is_rehearsing = True
     for threads in counts:
         native.set_num_threads(threads)
-        found[threads] = profiled(step, by_shape)
+        found[threads] = profiled(step, args.shapes, args.rounds)
     return found
 
 
@@ -67,7 +70,7 @@ def print_kernels(title, found, rows):
     header(title, *(f"{threads} threads" for threads in counts))
     for name, _ in found[counts[-1]].most_common(rows + 1):
         times = [found[threads][name] for threads in counts]
-        row(name, *(f"{milliseconds(t)} ({times[0] / t:.1f}x)" for t in times))
+        row(name, *(f"{milliseconds(t)} ({times[0] / max(t, 1e-9):.1f}x)" for t in times))
 
 
 def estimate(cases, args, cores):
@@ -77,7 +80,7 @@ def estimate(cases, args, cores):
         with ProcessPoolExecutor(
             len(groups), get_context("spawn"), native.set_num_threads, (cores // len(groups),)
         ) as processes:
-            jobs = [processes.submit(rehearsed, case, group, args.shapes) for group in groups]
+            jobs = [processes.submit(rehearsed, case, group, args) for group in groups]
             found = {threads: times for job in jobs for threads, times in job.result().items()}
         print_kernels(f"Estimate: {name}, ms", found, args.rows)
 
@@ -100,6 +103,8 @@ def measure(name, case, counts, args, deadline):
         native.set_num_threads(threads)
         ours[threads] = profiled(step, args.shapes)
         latest = ours[threads][STEP]
+        if latest < ROUND_SECONDS:  # timed as the peer is
+            latest = ours[threads][STEP] = median_seconds(step)
         # Our own figure for one thread comes before the peer's.
         if (
             peer_step
@@ -125,6 +130,7 @@ def main(arguments=None):
     parser.add_argument("--threads", type=int, nargs="+", default=ESTIMATED_THREADS)
     parser.add_argument("--only", choices=["estimate", "measure"])
     parser.add_argument("--seconds", type=float, default=85, help="after which none is measured")
+    parser.add_argument("--rounds", type=int, default=1, help="of each estimate; 2 shuts out noise")
     parser.add_argument("--rows", type=int, default=8, help="how many kernels to list")
     parser.add_argument("--shapes", action="store_true", help="list each shape of a kernel")
     args = parser.parse_args(arguments)

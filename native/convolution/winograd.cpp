@@ -50,6 +50,9 @@ struct Stack {
     const bool more = at(0, channel) - data + 2 * panel_step <= position_step;
     return {more ? at(0, channel + panel_width) : data, panel_step};
   }
+  Stack from_row(Index row) const {
+    return {at(row, 0), position_step, row_step, panel_step, panel_width};
+  }
   Panels panels(Index position, Range channels) const {
     return {at(0, channels.begin, position), channels.size(), row_step, panel_step};
   }
@@ -217,36 +220,70 @@ bool filter_many_tiles(const Filtering& job, const TileReader& reader, const Ima
   return true;
 }
 
-// Few tiles and many filters: the tiles are transformed once, and each thread takes panels of
+// How `filter_few_tiles` is cut into tasks: into groups of tiles, and strips of channels.
+struct FewTilesCut {
+  Index groups = 1, width = kPanel;
+
+  FewTilesCut(Index tiles, Index channels) {
+    const Index threads = thread_count(), fewest = ceil_div(tiles, kFewTiles);
+    double least = 1e300;
+    for (Index vectors = kTileVectors; vectors > 0; vectors /= 2) {
+      const Index strips = ceil_div(channels, vectors * kLanes);
+      const Index most = std::min(fewest + threads / strips + 1, ceil_div(tiles, kTileRows));
+      for (Index count = fewest; count <= most; ++count) {
+        // For each source channel. Each group transforms the filters anew.
+        const double cycles = 130.0 * vectors + (18.0 * vectors + 8) * ceil_div(tiles, count);
+        const double total = cycles * ceil_div(strips * count, threads);
+        if (total < least) least = total, groups = count, width = vectors * kLanes;
+      }
+    }
+  }
+};
+
+// Few tiles and many filters: the tiles are transformed once, and each thread takes strips of
 // filters, whose transforms, four times the weights' size, then never leave its cache.
 bool filter_few_tiles(const Filtering& job, const TileReader& reader, const Images& target,
                       Doubts& doubts) {
-  const Range k{0, job.sources()}, n{0, job.targets()}, all{0, reader.tiles.count};
-  const Index depth = kFilterDepth;
-  Stack inputs = Stack::by_panels(all.size(), k.size(), depth);
-  const Buffer storage(inputs.floats());
-  inputs.data = storage.data();
-  parallel_for(all.size(), reader.cycles_per_tile(), 1,
-               [&](Range some) { reader.read<Input>(some, 0, inputs); });
+  const Range k{0, job.sources()}, n{0, job.targets()};
+  const Index depth = kFilterDepth, count = reader.tiles.count;
+  const FewTilesCut cut(count, n.size());
+  const Stack layout = Stack::by_panels(ceil_div(count, cut.groups), k.size(), depth);
+  const Buffer storage(checked_product(layout.floats(), cut.groups));
+  const auto inputs_of = [&](Index group) {
+    Stack inputs = layout;
+    inputs.data = storage.data() + group * layout.floats();
+    return inputs;
+  };
+  parallel_for(count, reader.cycles_per_tile(), 1, [&](Range some) {
+    for (Index group = 0; group < cut.groups; ++group) {
+      const Range own = share(count, cut.groups, group);
+      const Range both{std::max(own.begin, some.begin), std::min(own.end, some.end)};
+      reader.read<Input>(both, own.begin, inputs_of(group));
+    }
+  });
 
   std::atomic<bool> masked{false};
-  run_tasks(ceil_div(n.size(), kPanel), [&](Index task) {
-    const Range panel = n.from(task * kPanel, kPanel);
-    Stack filters = Stack::by_panels(depth, kPanel), products = Stack::by_rows(all.size(), kPanel);
+  const Index strips = ceil_div(n.size(), cut.width);
+  run_tasks(cut.groups * strips, [&](Index task) {
+    const Range strip = n.from(task % strips * cut.width, cut.width);
+    const Range tiles = share(count, cut.groups, task / strips);
+    const Stack inputs = inputs_of(task / strips);
+    Stack filters = Stack::by_panels(depth, cut.width);
+    Stack products = Stack::by_rows(tiles.size(), cut.width);
     const Scratch scratch(filters.floats() + products.floats());
     filters.data = scratch.data();
     products.data = filters.data + filters.floats();
     for (Index first = 0; first < k.end; first += depth) {
       const Range slab = k.from(first, depth);
-      if (masked || !transform_filters(job, slab, panel, filters, 0, 0)) return masked.store(true);
+      if (masked || !transform_filters(job, slab, strip, filters, 0, 0)) return masked.store(true);
       const auto upcoming = [&](int position) {
-        if (slab.end < k.end) job.prefetch(k.from(slab.end, depth), panel, position, kPositions);
+        if (slab.end < k.end) job.prefetch(k.from(slab.end, depth), strip, position, kPositions);
         return inputs.after(position, first);
       };
-      multiply_stacks(inputs, all.size(), slab, filters, {0, panel.size()}, products, first > 0,
+      multiply_stacks(inputs, tiles.size(), slab, filters, {0, strip.size()}, products, first > 0,
                       upcoming);
     }
-    write_tiles(reader.tiles, all, panel, products, job.bias, target, doubts);
+    write_tiles(reader.tiles, tiles, strip, products, job.bias, target, doubts);
   });
   return !masked;
 }
@@ -291,17 +328,26 @@ void add_weight_block(const Stack& slopes, const Stack& inputs, Index tiles, Ran
   census.add(sample);
 }
 
-// Writes the weight gradient from some tiles, `chunk` of them at a time.
-void weight_grad_from(Range some, Index chunk, const TileReader& x, const TileReader& gy, float* gw,
-                      TapCensus& census) {
+// The blocks of a weight gradient, which `add_weight_block` takes one at a time.
+struct WeightBlocks {
+  Index height, strips, count;
+
+  WeightBlocks(Index outputs, Index inputs)
+      : height(even_block(outputs, kOutputsPerGradient, 2)),
+        strips(ceil_div(outputs, height)),
+        count(strips * ceil_div(inputs, kPanel)) {}
+};
+
+// Writes the weight gradient from some tiles as `parts` terms, each summed `chunk` tiles at a time.
+void weight_grad_from(Range some, Index parts, Index chunk, const TileReader& x,
+                      const TileReader& gy, Callback<float*(Index)> term, TapCensus& census) {
   const Range n{0, x.images.channels}, m{0, gy.images.channels};
-  chunk = even_block(some.size(), chunk);
+  chunk = even_block(some.size(), chunk * parts);
   Stack inputs = Stack::by_panels(chunk, n.size()), slopes = Stack::by_panels(chunk, m.size());
   const Scratch scratch(inputs.floats() + slopes.floats());
   inputs.data = scratch.data();
   slopes.data = inputs.data + inputs.floats();
-  const Index height = even_block(m.size(), kOutputsPerGradient, 2),
-              strips = ceil_div(m.size(), height);
+  const WeightBlocks blocks(m.size(), n.size());
   for (Index first = some.begin; first < some.end; first += chunk) {
     const Index count = some.from(first, chunk).size();
     parallel_for(count, x.cycles_per_tile() + gy.cycles_per_tile(), 1, [&](Range part) {
@@ -309,10 +355,13 @@ void weight_grad_from(Range some, Index chunk, const TileReader& x, const TileRe
       x.read<Input>(tiles, first, inputs);
       gy.read<OutputAdjoint>(tiles, first, slopes);
     });
-    run_tasks(strips * ceil_div(n.size(), kPanel), [&](Index task) {
-      add_weight_block(slopes, inputs, count, m.from(task % strips * height, height),
-                       n.from(task / strips * kPanel, kPanel), n.size(), first > some.begin, gw,
-                       census);
+    run_tasks(parts * blocks.count, [&](Index task) {
+      const Index part = task / blocks.count, block = task % blocks.count;
+      const Range rows = share(count, parts, part);
+      add_weight_block(slopes.from_row(rows.begin), inputs.from_row(rows.begin), rows.size(),
+                       m.from(block % blocks.strips * blocks.height, blocks.height),
+                       n.from(block / blocks.strips * kPanel, kPanel), n.size(), first > some.begin,
+                       term(part), census);
     });
   }
 }
@@ -339,7 +388,9 @@ bool filter_by_winograd(const Filtering& job, const Images& source, const Images
   if (has_one_sign(job.weights, job.weight_count()) && has_one_sign(source)) return false;
   const Tiles tiles(job.batch, target.size[1], target.size[2]);
   const TileReader reader(tiles, source, job.reach_back(1), job.reach_back(2));
-  const bool few = tiles.count <= kFewTiles && job.targets() >= kPanel * thread_count();
+  // A thread with only a few tiles would spend its time on reading the transformed filters.
+  const bool few = tiles.count <= std::max<Index>(kFewTiles, 12 * thread_count()) &&
+                   (job.targets() >= 2 * kPanel || tiles.count < kTileRows * thread_count());
   Doubts doubts(job, source, target);
   return (few ? filter_few_tiles : filter_many_tiles)(job, reader, target, doubts) &&
          doubts.recompute();
@@ -350,20 +401,23 @@ bool winograd_weight_grad(const Convolution& job, const Images& x, const Images&
   const Tiles tiles(job.batch, gy.size[1], gy.size[2]);
   const TileReader inputs(tiles, x, job.windows[1].pad, job.windows[2].pad),
       slopes(tiles, gy, 0, 0);
-  const Index chunk = kTilesPerGradient, size = job.weight_count();
-  const Index parts = std::min<Index>(thread_count(), tiles.count / chunk);
-  TapCensus census;
-  if (parts < thread_count()) {
-    weight_grad_from({0, tiles.count}, 2 * chunk, inputs, slopes, gw, census);
-    return census.is_sound();
-  }
-
-  // With tiles enough, each thread sums its own, and shares nothing until the end.
+  const Index chunk = kTilesPerGradient, size = job.weight_count(), threads = thread_count();
+  // With tiles enough, each thread sums its own, and shares nothing until the end. Otherwise all
+  // transform the tiles and share out the weights, and only too few of those need partial sums.
+  const bool apart = tiles.count >= threads * (size > 9 * 128 * 128 ? chunk : chunk / 4);
+  const Index blocks = WeightBlocks(job.outputs, job.inputs).count;
+  const Index parts = apart ? threads : even_parts(blocks, threads, tiles.count / 24);
   const Buffer partials(checked_product(parts - 1, size));
-  run_tasks(parts, [&](Index part) {
-    weight_grad_from(share(tiles.count, parts, part), chunk, inputs, slopes,
-                     part ? partials.data() + (part - 1) * size : gw, census);
-  });
+  const auto term = [&](Index part) { return part ? partials.data() + (part - 1) * size : gw; };
+  TapCensus census;
+  if (apart) {
+    run_tasks(parts, [&](Index part) {
+      const auto own = [&](Index) { return term(part); };
+      weight_grad_from(share(tiles.count, parts, part), 1, chunk, inputs, slopes, own, census);
+    });
+  } else {
+    weight_grad_from({0, tiles.count}, parts, 2 * chunk, inputs, slopes, term, census);
+  }
   parallel_for(size, 0.3 * (parts - 1), 64, [&](Range some) {
     for (Index part = 1; part < parts; ++part) {
       const float* addend = partials.data() + (part - 1) * size;

@@ -22,17 +22,25 @@ Grid choose_grid(Index m, Index n, Index k, Index taps, int threads) {
   Grid best{1, 1, 1};
   double least = 1e300;
   const Index strips = ceil_div(m, kTileRows), vectors = ceil_div(n, kLanes);
-  for (Index depths = 1; depths <= std::min<Index>(threads, k); ++depths) {
-    for (Index rows = 1; rows <= std::min(threads / depths, strips); ++rows) {
+  // Of the counts that leave the same number of threads to the other axes, only the largest
+  // matters.
+  const auto next = [](Index count, Index all, Index most) {
+    return count < std::min(all, most) ? std::min(all / (all / (count + 1)), most) : 0;
+  };
+  for (Index depths = 1; depths; depths = next(depths, threads, k)) {
+    for (Index rows = 1; rows; rows = next(rows, threads / depths, strips)) {
       const Index columns = std::min(threads / depths / rows, ceil_div(vectors, 2));
       const double height = ceil_div(strips, rows) * kTileRows;
       const double width = ceil_div(vectors, columns) * kLanes, depth = ceil_div(k, depths) * taps;
       const double narrow = width < kPanel ? 1.15 : 1;
+      const double adding = depths > 1 ? 5000 + 0.5 * depths * m * n / threads : 0;
       const double cycles = product_cycles(height * width * depth) * narrow +
-                            (0.3 * width + 0.1 * height) * depth + (depths - 1) * 0.5 * m * n;
+                            (0.3 * width + 0.2 * height) * depth + adding;
       if (cycles < least) least = cycles, best = {rows, columns, depths};
     }
   }
+  // Tall parts are cut further, which evens out a thread that is slow or interrupted.
+  best.rows *= std::clamp<Index>(m / best.rows / 768, 1, 4);
   return best;
 }
 
@@ -126,19 +134,41 @@ double Product::cycles() const {
   return (product_cycles(m_) + 0.2) * round_up(n_, kLanes) * std::max<Index>(k_ * taps_, 8);
 }
 
-void Product::run_block(Range rows, Range columns, Range depth, const float* bias,
-                        float* partial) const {
-  // The next block of the depth is fetched beside this one, if both fit the cache.
+// The next block of the depth is fetched beside this one, if both fit the cache.
+bool Product::streams(Index rows) const {
   const Index unit_floats = memory_of({0, 1}).floats;
-  const bool streams =
-      unit_floats > 0 && unit_floats <= kWidestStream && rows.size() <= kWidestStream;
-  const Index most = taps_ > 1 ? kMostTappedDepth / taps_ : streams ? kStreamDepth : kMostDepth;
-  const Index block_k = even_block(depth.size(), most, taps_ > 1 || depth.size() < most ? 1 : 16);
-  const Index step = std::min(kPanel, round_up(columns.size(), kLanes));
+  return unit_floats > 0 && unit_floats <= kWidestStream && rows <= kWidestStream;
+}
+
+Index Product::block_depth(Index depth, bool streaming) const {
+  const Index most = taps_ > 1 ? kMostTappedDepth / taps_ : streaming ? kStreamDepth : kMostDepth;
+  return even_block(depth, most, taps_ > 1 || depth < most ? 1 : 16);
+}
+
+// All threads together pack the right factor: for each block of the depth, all its panels.
+Buffer Product::pack_for_all() const {
+  const Index block_k = block_depth(k_, false), panels = ceil_div(n_, kPanel);
+  const Index stride = block_k * taps_ * kPanel, count = ceil_div(k_, block_k) * panels;
+  Buffer packed(checked_product(count, stride));
+  parallel_for(count, 0.3 * stride, 1, [&](Range some) {
+    for (Index i = some.begin; i < some.end; ++i) {
+      pack_right(Range{0, k_}.from(i / panels * block_k, block_k),
+                 Range{0, n_}.from(i % panels * kPanel, kPanel), packed.data() + i * stride,
+                 kPanel);
+    }
+  });
+  return packed;
+}
+
+void Product::run_block(Range rows, Range columns, Range depth, const float* bias, float* partial,
+                        const float* packed) const {
+  const bool streaming = !packed && streams(rows.size());
+  const Index block_k = block_depth(depth.size(), streaming);
+  const Index step = packed ? kPanel : std::min(kPanel, round_up(columns.size(), kLanes));
   const Index stride = checked_product(block_k * std::max<Index>(taps_, 1), step);
   const Index block_n = even_block(columns.size(), kBlockFloats / stride * kPanel, kPanel);
   const Matrix* unpacked = unpacked_right(rows.size());
-  const Index packed_floats = unpacked ? 0 : block_n / kPanel * stride;
+  const Index packed_floats = packed || unpacked ? 0 : block_n / kPanel * stride;
   const Scratch scratch(packed_floats + kMostRows * block_k);
   const float* left[kMostRows];
   float* result[kMostRows];
@@ -148,7 +178,9 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
     for (Index unit = depth.begin; unit < depth.end; unit += block_k) {
       const Range k = depth.from(unit, block_k);
       Panels right{scratch.data(), n.size(), step, stride};
-      if (unpacked) {
+      if (packed) {
+        right.data = packed + (unit / block_k * ceil_div(n_, kPanel) + column / kPanel) * stride;
+      } else if (unpacked) {
         right = {unpacked->at(k.begin, n.begin), n.size(), unpacked->row_stride, kPanel};
       } else {
         for (Index j = 0; j < n.size(); j += kPanel) {
@@ -163,7 +195,7 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
           result[i] = (partial ? partial + (row + i) * n_ : result[i]) + column;
         }
         Upcoming next;
-        if (streams && k.end < depth.end) {
+        if (streaming && k.end < depth.end) {
           const Range ahead = depth.from(k.end, block_k);
           const auto at = [&](Index i) {
             return ahead.begin + ahead.size() * (i - rows.begin) / rows.size();
@@ -179,27 +211,39 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
 
 void Product::run(const float* bias, int threads) const {
   threads = std::min(threads, threads_for(cycles()));
-  if (threads == 1) return run_block({0, m_}, {0, n_}, {0, k_}, bias, nullptr);
+  if (threads == 1) return run_block({0, m_}, {0, n_}, {0, k_}, bias, nullptr, nullptr);
 
   const Grid grid = choose_grid(m_, n_, k_, taps_, threads);
   // Every part of the depth but the first goes to a matrix of its own, added afterwards.
   const Index size = checked_product(m_, n_);
   const Buffer partials(checked_product(grid.depths - 1, size));
-  const Index column_unit = n_ >= 4 * grid.columns * kPanel ? kPanel : kLanes;
+  const bool by_panels = n_ >= 4 * grid.columns * kPanel || n_ % (grid.columns * kPanel) == 0;
+  const Index column_unit = by_panels ? kPanel : kLanes;
+  // Many short parts would each spend long on packing the same panels.
+  const bool shares_panels = grid.rows >= 4 && m_ < 128 * grid.rows && grid.depths == 1 &&
+                             (by_panels || grid.columns == 1) && n_ >= kPanel && taps_ > 0 &&
+                             n_ * k_ * taps_ >= 4096 * threads;
+  const Buffer packed = shares_panels ? pack_for_all() : Buffer();
   run_tasks(grid.rows * grid.columns * grid.depths, [&](Index task) {
     const Index d = task / grid.columns / grid.rows;
     run_block(share(m_, grid.rows, task / grid.columns % grid.rows, kTileRows),
               share(n_, grid.columns, task % grid.columns, column_unit), share(k_, grid.depths, d),
-              d ? nullptr : bias, d ? partials.data() + (d - 1) * size : nullptr);
+              d ? nullptr : bias, d ? partials.data() + (d - 1) * size : nullptr,
+              packed ? packed.data() : nullptr);
   });
   if (grid.depths == 1) return;
-  parallel_for(m_, 0.3 * n_ * grid.depths, 1, [&](Range rows) {
-    for (Index i = rows.begin; i < rows.end; ++i) {
+  constexpr Index kPiece = 512;
+  const Index pieces = ceil_div(n_, kPiece);
+  parallel_for(m_ * pieces, 0.5 * std::min(n_, kPiece) * grid.depths, 1, [&](Range some) {
+    for (Index at = some.begin; at < some.end; ++at) {
+      const Index i = at / pieces;
+      const Range piece = Range{0, n_}.from(at % pieces * kPiece, kPiece);
       float* out;
       result_rows({i, i + 1}, &out);
+      out += piece.begin;
       for (Index d = 1; d < grid.depths; ++d) {
-        const float* part = partials.data() + (d - 1) * size + i * n_;
-        each_vector(n_, [&](Index j, auto lanes) {
+        const float* part = partials.data() + (d - 1) * size + i * n_ + piece.begin;
+        each_vector(piece.size(), [&](Index j, auto lanes) {
           store(out + j, load(out + j, lanes) + load(part + j, lanes), lanes);
         });
       }
@@ -255,7 +299,8 @@ void multiply(const Matrix& a, const Matrix& b, const float* bias, float* result
 
 void run_jobs(Index count, double cycles, Callback<void(Index, int)> job) {
   const int threads = thread_count();
-  if (count % threads == 0 || count >= 4 * threads || threads_for(cycles) == 1) {
+  const double in_turn = count * (1.1 * cycles / threads_for(cycles) + 3000);
+  if (ceil_div(count, threads) * cycles <= in_turn) {
     parallel_for(count, cycles, 1, [&](Range jobs) {
       for (Index i = jobs.begin; i < jobs.end; ++i) job(i, 1);
     });

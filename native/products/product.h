@@ -52,7 +52,12 @@ class Product {
   Index m_, n_, k_, taps_;
 
  private:
-  void run_block(Range rows, Range columns, Range depth, const float* bias, float* partial) const;
+  bool streams(Index rows) const;
+  Index block_depth(Index depth, bool streaming) const;
+  Buffer pack_for_all() const;
+  // `partial` stands in for the result, and `packed` is from `pack_for_all`. Both may be null.
+  void run_block(Range rows, Range columns, Range depth, const float* bias, float* partial,
+                 const float* packed) const;
 };
 
 // A product whose left factor and result are plain matrices.
@@ -79,6 +84,13 @@ void multiply(const Matrix& a, const Matrix& b, const float* bias, float* result
 // Runs `count` independent jobs of about `cycles` each as job(i, threads): side by side if they
 // can keep the threads busy, and otherwise one after another with all threads.
 void run_jobs(Index count, double cycles, Callback<void(Index, int)> job);
+
+// The fewest parts, up to `most`, into which to cut each of `count` jobs to keep the threads busy.
+inline Index even_parts(Index count, Index threads, Index most) {
+  Index parts = 1;
+  while (parts < most && count * parts < 0.85 * round_up(count * parts, threads)) ++parts;
+  return parts;
+}
 
 // The cycles that one core takes for this many multiply-adds at full speed.
 inline double product_cycles(double multiply_adds) { return multiply_adds / (2 * kLanes); }

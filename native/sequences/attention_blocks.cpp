@@ -63,12 +63,8 @@ Tasks::Tasks(const Attention& job, int products) : blocks(ceil_div(job.queries, 
   const double scores = double(round_up(job.queries, kLanes)) * job.keys / (1 + job.causal);
   const double size = 0.5 * (padded_size(job.k) + padded_size(job.v));
   const double each_head = 500 + product_cycles(scores * size * products) + scores;
-  const Index threads = threads_for(each_head * job.heads);
-  // The fewest parts that keep the threads busy, since each has its own gradients of the keys.
-  const auto is_even = [&] {
-    return job.heads * parts >= 0.85 * round_up(job.heads * parts, threads);
-  };
-  for (parts = 1; parts < blocks && !is_even();) ++parts;
+  // Few parts, since each has its own gradients of the keys.
+  parts = even_parts(job.heads, threads_for(each_head * job.heads), blocks);
   count = job.heads * parts;
   cycles = each_head / parts;
 }

@@ -1,3 +1,6 @@
+import os
+import zlib
+
 import numpy as np
 import pytest
 
@@ -5,6 +8,8 @@ import kusari.optimizers  # noqa: F401 (registers the update kernels)
 from kusari.kernels import native
 from kusari.kernels.dispatch import plain_versions
 from tests.kernels.rounding import LARGEST_OVER_TYPICAL
+
+THREAD_COUNTS = 1, 2, 3, 3, 7, 16, 64
 
 
 class Comparison:
@@ -41,9 +46,13 @@ class Comparison:
 
 @pytest.fixture(params=native.instruction_sets())
 def build(request):
-    """Each build that this CPU runs, on three threads so that work is split unevenly."""
+    """Each build that this CPU runs. Work is cut by the thread count, so that varies by test.
+
+    KUSARI_TEST_THREADS sets one count for all.
+    """
     module = native.load(request.param)
-    module.set_threads(3)
+    varied = THREAD_COUNTS[zlib.crc32(request.node.name.encode()) % len(THREAD_COUNTS)]
+    module.set_threads(int(os.environ.get("KUSARI_TEST_THREADS", varied)))
     yield module
     module.set_threads(native.default_threads())
 

@@ -27,3 +27,12 @@ def test_stacks(agree, draw, left, right):
         for plain in True, False:
             a, b = draw(*left, m, k, plain=plain), draw(*right, k, n)
             agree("matmul", a, b, error=direct_error(k))
+
+
+@pytest.mark.parametrize("threads", [2, 5, 16, 64])
+@pytest.mark.parametrize(
+    "m, n, k", [(900, 128, 700), (500, 70, 1300), (3200, 20, 30), (3, 700, 5000)]
+)
+def test_matrices_at_many_thread_counts(agree, draw, threads, m, n, k):
+    agree.build.set_threads(threads)
+    agree("linear", draw(m, k), draw(n, k), draw(n), error=direct_error(k + 1))

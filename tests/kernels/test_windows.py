@@ -69,6 +69,16 @@ def test_winograd(agree, build, draw, batch, size, pad, n_in, n_out):
     assert not np.array_equal(on, off), "this shape does not reach Winograd's algorithm"
 
 
+@pytest.mark.parametrize("threads", [2, 5, 16, 64])
+@pytest.mark.parametrize(
+    "batch, size, n_in, n_out", [(1, 14, 72, 136), (9, 16, 24, 150), (9, 24, 16, 24)]
+)
+def test_convolutions_at_many_thread_counts(agree, draw, threads, batch, size, n_in, n_out):
+    agree.build.set_threads(threads)
+    windows = windows_over((size, size), (3, 3), (1, 1), (1, 1), (1, 1))
+    check_convolution(agree, draw, windows, batch, 1, n_in, n_out, winograd=threads != 5)
+
+
 @pytest.mark.parametrize("stride, dilate", [(1, 9), (2, 7)])
 def test_wide_dilation_that_reads_mostly_padding(agree, draw, stride, dilate):
     windows = windows_over((20, 23), (3, 3), (stride,) * 2, (dilate,) * 2, (dilate,) * 2)

@@ -6,6 +6,8 @@ that sees no key gives zeros. The GPU's versions need four axes, and a key for e
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from kusari.backend import get_array_module
@@ -51,7 +53,7 @@ def _dropped(weights: Array, marks: Array, ratio: float) -> Array:
     return weights * marked_survivors(marks, weights.shape, ratio) / (1 - ratio)
 
 
-def score_shape(q: Array, k: Array, v: Array) -> tuple[int, ...]:
+def score_shape(q: Any, k: Any, v: Any) -> tuple[int, ...]:
     return *np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2]), q.shape[-2], k.shape[-2]
 
 

@@ -18,6 +18,10 @@ from kusari.utils.array import Array, Shape
 _FEWEST_DRAWS = 8192  # that repay moving the state out of NumPy and back
 
 
+def _global_generator() -> Any:
+    return np.random.mtrand.get_bit_generator()
+
+
 def _state_of(generator: Any) -> Array:
     state = generator.state["state"]
     return np.append(state["key"].view(np.int32), np.int32(state["pos"]))
@@ -38,13 +42,13 @@ def is_worth_drawing_natively(draws: int) -> bool:
     return (
         draws >= _FEWEST_DRAWS
         and native.module is not None
-        and type(np.random.get_bit_generator()) is np.random.MT19937
+        and type(_global_generator()) is np.random.MT19937
     )
 
 
 def from_global_stream(kernel: Callable[..., tuple[Array, Array]], *args: Any) -> Array:
     """Run a kernel that takes a state first and returns one last, on NumPy's global state."""
-    generator = np.random.get_bit_generator()
+    generator = _global_generator()
     with generator.lock:
         result, state = kernel(_state_of(generator), *args)
         _restore(generator, state)

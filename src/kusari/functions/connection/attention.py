@@ -150,7 +150,7 @@ def _suits_native(
 
 def _who_sees(allowed: Array, queries: int, keys: int, causal: bool) -> tuple[Array, Array]:
     """Tell which queries see some key and which keys are seen, without a matrix of all pairs."""
-    sees, seen = allowed.any(-1), allowed.any(-2)
+    sees, seen = np.asarray(allowed.any(-1)), np.asarray(allowed.any(-2))
     if not causal:
         return sees, seen
     last_keys = np.arange(keys - queries, keys)  # that each query may see

@@ -55,7 +55,7 @@ class Dropout(Op):
     """Attributes: `mask`, the factor of each element; drawn in `forward` unless it is given."""
 
     fresh_grads = True
-    _bits: Array | None = None  # of the survivors, which stand for `mask` until someone reads it
+    _bits: Any = None  # of the survivors, which stand for `mask` until someone reads it
     _drawn_for: tuple[Shape, Any]
 
     def __init__(
@@ -67,7 +67,7 @@ class Dropout(Op):
             self.mask = peek(mask)
 
     @functools.cached_property
-    def mask(self) -> Array:
+    def mask(self) -> Any:
         if self._bits is None:
             return None
         shape, dtype = self._drawn_for
