@@ -30,7 +30,7 @@ class SameSides(chainer.FunctionHook):
         elif kind == "Clip":
             self.hold_side(x, function.x_min)
             self.hold_side(x, function.x_max)
-        elif kind == "MaxPooling2D":
+        elif kind == "MaxPoolingND":
             self.hold_maxima(x, function)
 
     def agreed(self, choice):
@@ -54,9 +54,9 @@ class SameSides(chainer.FunctionHook):
 
     def hold_maxima(self, x, f):
         def windows(array, padding):
-            geometry = f.kh, f.kw, f.sy, f.sx, f.ph, f.pw
+            geometry = *f.ksize, *f.stride, *f.pad
             taps = im2col_cpu(array, *geometry, pval=padding, cover_all=f.cover_all)
-            return taps.transpose(0, 1, 4, 5, 2, 3).reshape(-1, f.kh * f.kw)
+            return taps.transpose(0, 1, 4, 5, 2, 3).reshape(-1, np.prod(f.ksize))
 
         values = windows(x, -np.inf)
         theirs = self.agreed(values.argmax(1).astype(np.int16))
