@@ -52,14 +52,15 @@ Tensor add_to_taps(const Tensor& grad, const Integers& indexes, const Windows& w
 }
 KERNEL(add_to_taps);
 
-Tensor sum_between(const Tensor& input, const Windows& windows, float factor,
+Tensor sum_between(const Tensor& input, const Windows& windows, double factor,
                    Index WindowAxis::* from, Index WindowAxis::* to) {
   require(windows.taps() <= 4096);  // a longer sum needs the plain version's float64
   const Images x(input, windows, from), y(x.batch, x.channels, windows, to);
   const auto term = [x = x.data](Index, Index at, Index, auto lanes) {
     return load(x + at, lanes);
   };
-  const auto scaled = [factor](Vec sum, Index, auto) { return sum * factor; };
+  // A rounded reciprocal would put the mean of 41 ones below 1.
+  const auto scaled = [divisor = float(1 / factor)](Vec sum, Index, auto) { return sum / divisor; };
   Stencil(windows, to, x.batch, x.channels).walk_in_parallel(tap_summer(x.data, y, term, scaled));
   return y.tensor;
 }

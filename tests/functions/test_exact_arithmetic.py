@@ -29,6 +29,14 @@ def test_a_whole_multiple_divides_exactly(dtype):
         assert F.mean(np.ones(n, dtype)).item() == 1
 
 
+@each_dtype
+def test_every_mean_of_ones_is_one(dtype):
+    for n in range(1, 128):
+        x = np.ones((1, 1, n), dtype)
+        means = F.average_pooling_1d(x, n), F.average(x, 2, x[0, 0]), F.mean_squared_error(x, 0 * x)
+        assert [mean.item() for mean in means] == [1, 1, 1]
+
+
 def test_a_float16_quotient_is_not_rounded_up_before_its_floor():
     assert (Variable(np.float16([4100])) // 3).item() == 1366
 

@@ -110,6 +110,17 @@ def test_mistakes_are_explained(net, x, options, message):
         saliency.grad_cam(net, x, **options)
 
 
+def test_a_heat_map_shows_a_16_bit_or_turned_photo_as_a_viewer_does(tmp_path):
+    pillow = pytest.importorskip("PIL.Image")
+    greys = np.array([[0, 60, 120], [180, 220, 255]], np.uint8)
+    tags = pillow.Exif()
+    tags[274] = 6  # the camera was on its side
+    pillow.fromarray(np.rot90(greys) * np.uint16(257)).save(tmp_path / "photo.png", exif=tags)
+    with pillow.open(tmp_path / "photo.png") as photo:
+        picture = saliency.heat_map(np.ones((2, 3)), photo, alpha=0)
+    np.testing.assert_array_equal(np.asarray(picture)[..., 0], greys)
+
+
 def test_a_heat_map_is_brightest_where_the_saliency_is():
     heat = np.array([[0, 0], [0, -5.0]])
     assert np.asarray(saliency.heat_map(heat, cmap="gray"))[..., 0].tolist() == [[0, 0], [0, 255]]

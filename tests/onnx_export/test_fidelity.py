@@ -4,6 +4,7 @@ import math
 import types
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import kusari.functions as F
@@ -88,3 +89,26 @@ def test_a_limit_that_is_too_costly_to_reach_is_reported(monkeypatch):
     monkeypatch.setattr(probes, "MOST_WORK", 4000)
     with pytest.warns(UserWarning, match=r"too large to try .*\[5000\]"):
         capture(lambda x: x / capped(x.shape[1]), floats(1, 16), shapes=[(1, "time")])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_quotients_are_exact_in_a_file(dtype):
+    x = (41 * np.arange(-6, 7)).astype(dtype)
+    (y,) = run(export(lambda x: x // 41, x), x)
+    np.testing.assert_array_equal(y, np.arange(-6, 7, dtype=dtype), strict=True)
+    (y,) = run(export(lambda x: (x + 1) // -41, x), x)
+    np.testing.assert_array_equal(y, (x + 1) // -41, strict=True)
+
+
+def test_zoneout_draws_anew_in_a_graph_and_in_a_file():
+    h, x = np.zeros((4, 500), "f"), np.ones((4, 500), "f")
+
+    def model(h, x):
+        return F.zoneout(h, x, 0.25)
+
+    graph = capture(model, (h, x), train=True)
+    file = export(model, (h, x), train=True).SerializeToString()
+    session = onnxruntime.InferenceSession(file, disabled_optimizers=["EliminateDropout"])
+    (in_file,) = session.run(None, {"Input_0": h, "Input_1": x})
+    draws = [graph(h, x).array, graph(h, x).array, in_file]
+    assert (draws[0] != draws[1]).any() and all(0.7 < y.mean() < 0.8 for y in draws)

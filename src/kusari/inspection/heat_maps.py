@@ -8,12 +8,12 @@ import numpy as np
 
 from kusari.autograd import as_array
 from kusari.backend import CpuDevice
+from kusari.dataset.pictures import as_shown
 from kusari.utils.array import Array
 from kusari.utils.extras import require
 
 
 def _on_host(x: Any) -> Array:
-
     return CpuDevice().send_array(as_array(x))
 
 
@@ -37,7 +37,7 @@ def heat_map(saliency: Any, image: Any = None, *, alpha: float = 0.5, cmap: str 
         saliency: Of shape (height, width), or (channels, height, width). Magnitudes are added
             over the channels, and the largest gets the top colour.
         image: What to lay the map over, stretching it to fit: an array with its channels first
-            or last, in any range, or a PIL image.
+            or last, in any range, or a PIL image. An opened photo is set upright, as by `prepare`.
         alpha: The opacity of the map on the image.
         cmap: A Matplotlib colour map.
     """
@@ -53,7 +53,9 @@ def heat_map(saliency: Any, image: Any = None, *, alpha: float = 0.5, cmap: str 
     if image is None:
         picture = colour_maps[cmap](heat)[..., :3]
     else:
-        photo = _rgb(_on_host(image.convert("RGB") if isinstance(image, pillow.Image) else image))
+        if isinstance(image, pillow.Image) and image.mode not in ("I", "F"):
+            image = as_shown(image, "RGB", turn=image.format is not None)
+        photo = _rgb(_on_host(image))
         size = photo.shape[1], photo.shape[0]
         heat = np.asarray(pillow.fromarray(heat).resize(size, pillow.Resampling.BILINEAR))
         picture = alpha * colour_maps[cmap](heat)[..., :3] + (1 - alpha) * photo

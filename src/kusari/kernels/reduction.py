@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from kusari.backend import get_array_module
@@ -17,6 +20,12 @@ def scaled_sum(x: Array, axes: tuple[int, ...], factor: float) -> Array:
     if x.dtype.kind != "f":
         return x.sum(axes, x.dtype, keepdims=True)
     return (wide_sum(x, axes) * factor).astype(x.dtype)
+
+
+def divided(summer: Callable[..., Array], x: Array, over: Any, divisor: float) -> Array:
+    """Divide a kernel's sums. Its float64 reciprocal is good enough for narrower dtypes only."""
+    is_enough = x.itemsize < 8 or divisor == 1
+    return summer(x, over, 1 / divisor) if is_enough else summer(x, over, 1.0) / divisor
 
 
 @accelerated

@@ -12,7 +12,7 @@ from kusari.functions.linear_map import Masked
 from kusari.functions.loss.common import check_alike
 from kusari.functions.math.arithmetic import Absolute, MulConstant, Neg, Sub, times
 from kusari.kernels import activation, elementwise
-from kusari.kernels.reduction import scaled_sum
+from kusari.kernels.reduction import divided, scaled_sum
 from kusari.utils.array import Array
 from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
@@ -76,7 +76,7 @@ class AbsoluteError(_Distance):
 class _Averaged(_Distance):
     def value(self, difference: Array) -> Array:
         each = super().value(difference)
-        return scaled_sum(each, tuple(range(each.ndim)), 1 / max(each.size, 1)).reshape(())
+        return divided(scaled_sum, each, tuple(range(each.ndim)), max(each.size, 1)).reshape(())
 
     def gradient(self, difference: Any, gy: Any) -> Any:
         return super().gradient(difference, MulConstant(1 / max(difference.size, 1)).on(gy))

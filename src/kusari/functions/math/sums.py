@@ -14,7 +14,7 @@ from kusari.functions.array.broadcasting import BroadcastTo
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
 from kusari.functions.math.arithmetic import MulConstant
-from kusari.kernels.reduction import scaled_sum
+from kusari.kernels.reduction import divided, scaled_sum
 from kusari.utils.array import Array, Axes, Shape
 from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
@@ -56,11 +56,8 @@ class Sum(Reduction):
 
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
-        axes, divisor = self.axes(x.shape), self.divisor(x.shape)
-        if x.itemsize < 8 or divisor == 1:  # the product is in float64, so its error rounds away
-            y = scaled_sum(x, axes, 1 / divisor)
-        else:
-            y = scaled_sum(x, axes, 1.0) / divisor
+        axes = self.axes(x.shape)
+        y = divided(scaled_sum, x, axes, self.divisor(x.shape))
         return (y if self.keepdims else y.squeeze(axes),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
@@ -88,8 +85,8 @@ def sum(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variabl
 
 
 @widened
-def _weighted_mean(x: Operand, weights: Operand, axis: Any, keepdims: bool) -> Variable:
-    return sum(x * (weights / sum(weights)), axis, keepdims)
+def _weighted_mean(x: Variable, weights: Variable, axis: Any, keepdims: bool) -> Variable:
+    return sum(x * weights, axis, keepdims) / sum(weights)
 
 
 def average(

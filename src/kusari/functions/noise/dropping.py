@@ -111,6 +111,12 @@ class Zoneout(Where):
         super().__init__(~flag_x)
         self.zoneout_ratio, self.flag_h, self.flag_x = zoneout_ratio, self.condition, flag_x
 
+    def to_graph(self, g: Any, h: Any, x: Any) -> Any:
+        if not 0 < self.zoneout_ratio < 1:  # nothing is left to chance
+            return super().to_graph(g, h, x)
+        ones = g("broadcast", g.constant(1, np.float32), shape=x.shape)
+        return g("where", g("less", 0, g("dropout", ones, ratio=self.zoneout_ratio)), x, h)
+
 
 @overload
 def dropout(x: Operand, ratio: float = 0.5, *, mask: Array | None = None) -> Variable: ...

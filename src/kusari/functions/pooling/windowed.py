@@ -22,6 +22,7 @@ from kusari.functions.sliding import (
     spatial_axes,
 )
 from kusari.kernels import pooling as kernels
+from kusari.kernels.reduction import divided
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array, Sizes
 from kusari.utils.conv import as_tuple
@@ -120,11 +121,11 @@ class _Averaging(PoolingND):
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
         windows = self.windows = self._windows(x)
-        y = kernels.sum_pool(x, windows, 1 / windows.taps)
+        y = divided(kernels.sum_pool, x, windows, windows.taps)
         if self.pad_value is None:
             _warn_if_empty(windows, "NaN")
             ones = get_array_module(x).ones((1, 1, *windows.in_size), x.dtype)
-            self._share_inside = kernels.sum_pool(ones, windows, 1 / windows.taps)
+            self._share_inside = divided(kernels.sum_pool, ones, windows, windows.taps)
             y = y / self._share_inside
         return (y,)
 
