@@ -8,6 +8,7 @@ from kusari.autograd.op import Op
 from kusari.autograd.parameter import Parameter
 from kusari.autograd.variable import Operand, Variable, as_array, as_variable, computed, peek
 from kusari.autograd.variable_node import VariableNode
+from kusari.utils.dtypes import widened
 
 __all__ = [
     "Function",
@@ -25,4 +26,5 @@ __all__ = [
     "computed",
     "grad",
     "peek",
+    "widened",
 ]

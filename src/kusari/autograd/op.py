@@ -1,4 +1,4 @@
-"""The base of Kusari's own operations."""
+"""The base of Kusari's own operations, and of yours."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class Op(FunctionNode):
       numbers, ``shape``, ``reshape``, ``transpose`` and ``Other().on(...)``. It never writes into
       an operand. Only a node with several outputs can get None as a gradient.
 
-    To be compiled or exported, it sets `graph_op` or overrides `to_graph`; see docs/graph.md.
+    docs/graph.md lists what else it may declare, such as its place in graphs and files.
 
     Attributes:
         graph_op: The operation of `kusari.graph` that it is.
