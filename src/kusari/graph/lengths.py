@@ -11,6 +11,8 @@ from typing import Any
 BATCH = "batch"
 Lengths = tuple[Any, ...]
 """Each is an int or a `Dim`. A shape rule gives None for one that it cannot tell."""
+ANY_RANK: Lengths = (...,)
+"""The shape of a value of a file whose number of axes only a run can tell."""
 
 
 @dataclass(frozen=True)

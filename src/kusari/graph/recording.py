@@ -20,8 +20,9 @@ from kusari.functions.forgetting import Forget
 from kusari.graph import passes
 from kusari.graph.builder import Builder
 from kusari.graph.declarations import foreign, is_declared
+from kusari.graph.replay import compute
 from kusari.graph.schema import OPERATIONS
-from kusari.graph.structure import CaptureError, Graph, Value
+from kusari.graph.structure import CaptureError, Graph, Node, Value
 from kusari.graph.trees import Tree, is_operand
 from kusari.graph.whereabouts import Whereabouts
 from kusari.links.link import Link
@@ -158,6 +159,25 @@ class Recorder(Builder):
             return function(*args, **kwargs)
         self._finish(list(map(peek, results)), values)
         return out
+
+    def keeps(self, node: Node) -> bool:
+        """Tell whether a node of a graph that the model replays is written down as it is."""
+        if node.foreign:
+            return bool(node.foreign.is_whole and node.foreign.is_whole(self.with_gradients))
+        if any(isinstance(attribute, Graph) for attribute in node.attrs.values()):
+            return not self.with_gradients  # one call takes one way through it
+        return not self.opaque or node.outputs[0].dtype.kind != "f"
+
+    def replayed(self, node: Node, xs: Sequence[Variable], attrs: dict[str, Any]) -> list[Any]:
+        """Apply such a node, and write it down."""
+        with suspended():
+            ys = [_stand_in(y) if self._find(peek(y)) else y for y in compute(node, xs, attrs)]
+        results = list(map(peek, ys))
+        self._begin(node.origin[0] or node.kind, results)
+        inputs = [self.value(peek(x)) for x in xs]
+        outputs = [self._note(y, Value("", y.shape, y.dtype)) for y in results]
+        self.append(node.op, inputs, outputs, attrs).foreign = node.foreign
+        return ys
 
     def run(self, model: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Graph, Any]:
         """Call `model` once, and return its graph, as yet without names, and its result."""

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kusari.autograd import Variable, as_variable, peek
+from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import get_device_from_array
 from kusari.backend.devices import CPU
-from kusari.graph.lengths import resolved
+from kusari.graph.lengths import ANY_RANK, resolved
 from kusari.graph.schema import OPERATIONS
 
 if TYPE_CHECKING:
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 
 def compute(node: Node, xs: Sequence[Variable], attrs: dict[str, Any]) -> Sequence[Any]:
     """Apply a node, whose `attrs` hold no `Dim`, through Kusari's functions."""
+    recorder = thread_hooks.recorder
+    if recorder is not None and recorder.keeps(node):
+        return list(recorder.replayed(node, xs, attrs))
     out = node.foreign.run(*xs) if node.foreign else OPERATIONS[node.op].compute(*xs, **attrs)
     return out if isinstance(out, tuple | list) else (out,)
 
@@ -53,7 +57,8 @@ class Replay:
             self._hold(value, x)
         for value in graph.inputs:
             shape = self._held[value].shape
-            if len(shape) != value.ndim or shape != self._resolved(value.shape):
+            fits = len(shape) == value.ndim and shape == self._resolved(value.shape)
+            if not fits and value.shape != ANY_RANK:
                 wanted = ", ".join(map(str, value.shape))
                 raise ValueError(f"The input {value.name} must have shape ({wanted}), not {shape}.")
 
@@ -63,7 +68,10 @@ class Replay:
     def _hold(self, value: Value, x: Any) -> Variable:
         x = self._held[value] = self._variable(x)
         for name, axis in self._symbols.get(value, ()):
-            self._sizes[name] = x.shape[axis] if axis < x.ndim else 0
+            if axis < 0:
+                self._sizes[name] = int(to_host(x).flat[~axis])
+            else:
+                self._sizes[name] = x.shape[axis] if axis < x.ndim else 0
         return self._held[value]
 
     def _variable(self, x: Any) -> Variable:

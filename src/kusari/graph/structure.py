@@ -77,11 +77,14 @@ class Foreign(NamedTuple):
         name: The class name of the FunctionNode or Function, or the name given to `as_funcnode`.
         function: That object, for its attributes.
         run: Applies it afresh to Variables, and returns a sequence of Variables.
+        is_whole: From whether the recording is of one call, whether it gets this node, and not
+            the functions that `run` applies.
     """
 
     name: str
     function: Any
     run: Callable[..., Sequence[Any]]
+    is_whole: Callable[[bool], bool] | None = None
 
 
 @dataclass(eq=False, slots=True)
@@ -143,7 +146,8 @@ class Graph:
     Attributes:
         symbols: For each name in a `Dim`, the value and the axis whose length it is. It is empty
             if all shapes are fixed. With a free batch axis alone, it holds ``"batch"``, and
-            further names only for lengths that are no multiple of that plus a number.
+            further names only for lengths that are no multiple of that plus a number. The axis
+            ``~i`` stands for the `i`-th element of a value that is computed from lengths.
         sizes: The length of each of the inputs' symbols in the arguments that were captured.
         samples: For checking a conversion: first those arguments, then other data, of other
             sizes where they are free.

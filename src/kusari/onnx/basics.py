@@ -11,11 +11,12 @@ from kusari.graph.lengths import spliced
 from kusari.onnx.writer import CONVERTERS, Converter, Writer, converts
 
 _FAR = 2**63 - 1
-_SAME_NAME = """Identity Exp Log Sqrt Erf Floor Ceil Sign Sin Cos Tan Sinh Cosh Relu Sigmoid Tanh
-    Softplus Add Sub Mul Div Pow Equal Less Where MatMul"""
+_SAME_NAME = """Identity Exp Log Sqrt Erf Floor Ceil Round Sign Sin Cos Tan Sinh Cosh Relu Sigmoid
+    Tanh Softplus Add Sub Mul Div Pow Equal Less Where MatMul"""
 _RENAMED = {
     **{name.lower(): name for name in _SAME_NAME.split()},
     **{f"arc{name}": f"A{name}" for name in ("sin", "cos", "tan", "tanh")},
+    **{f"logical_{name.lower()}": name for name in ("And", "Or", "Not")},
     "absolute": "Abs",
     "hard_sigmoid": "HardSigmoid",
     "elu": "Elu",
@@ -74,6 +75,7 @@ CONVERTERS.update(
     transpose=lambda w, x, axes: w("Transpose", x, perm=axes),
     broadcast=lambda w, x, shape: w("Expand", x, w.lengths(shape)),
     tile=lambda w, x, reps: w("Tile", x, w.lengths(reps)),
+    lengths=lambda w, lengths: w.lengths(lengths),
     size=lambda w, length, dtype: w.cast(w.length(length), np.int64, dtype),
     arange=lambda w, length, dtype: w.cast(
         w("Range", *map(w.length, (0, length, 1))), np.int64, dtype

@@ -12,7 +12,7 @@ from kusari.onnx import basics
 from kusari.onnx.writer import CONVERTERS, ExportError, Writer, converts
 
 # Each cell's operator, and the positions of ONNX's gates among Kusari's.
-_CELLS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
+CELLS: dict[str, tuple[str, tuple[int, ...], dict[str, Any]]] = {
     "lstm": ("LSTM", (0, 3, 1, 2), {}),
     "gru": ("GRU", (1, 0, 2), {"linear_before_reset": 1}),
     "tanh": ("RNN", (0,), {"activations": ["Tanh"]}),
@@ -107,8 +107,8 @@ def _lrn(w: Writer, x: str, n: int, k: float, alpha: float, beta: float) -> Any:
 
 
 @converts("rnn")
-def _rnn(w: Writer, x: str, *operands: str, cell: str, reverse: bool) -> Any:
-    op, order, attrs = _CELLS[cell]
+def _rnn(w: Writer, x: str, *operands: str, cell: str, reverse: bool, lengths: str = "") -> Any:
+    op, order, attrs = CELLS[cell]
     count = len(order)
     states, weights = operands[: -4 * count], operands[-4 * count :]
 
@@ -118,7 +118,7 @@ def _rnn(w: Writer, x: str, *operands: str, cell: str, reverse: bool) -> Any:
 
     y, *last = w(
         op,
-        *(x, joined(0), joined(1), joined(2, 3), ""),
+        *(x, joined(0), joined(1), joined(2, 3), lengths),
         *(w.with_axes("Unsqueeze", state, [0]) for state in states),
         outputs=1 + len(states),
         hidden_size=w.y.shape[2],
@@ -126,3 +126,12 @@ def _rnn(w: Writer, x: str, *operands: str, cell: str, reverse: bool) -> Any:
         **attrs,
     )
     return w.with_axes("Squeeze", y, [1]), *(w.with_axes("Squeeze", s, [0]) for s in last)
+
+
+@converts("padded_rnn")
+def _padded_rnn(w: Writer, x: str, lengths: str, *operands: str, **attrs: Any) -> Any:
+    lengths = w.cast(lengths, w.inputs[1].dtype, np.int32)
+    y, *last = _rnn(w, x, *operands, lengths=lengths, **attrs)
+    # Runtimes give zeros for the states of a sequence without any step.
+    is_empty = w.with_axes("Unsqueeze", w("Equal", lengths, np.int32(0)), [1])
+    return y, *(w("Where", is_empty, *pair) for pair in zip(operands, last, strict=False))

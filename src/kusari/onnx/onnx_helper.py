@@ -24,7 +24,7 @@ _func_name: ContextVar[str | None] = ContextVar("func_name", default=None)
 
 
 def load_onnx() -> Any:
-    return require("onnx", "onnx", "ONNX export")
+    return require("onnx", "onnx", "Reading and writing ONNX")
 
 
 def set_func_name(func_name: str) -> None:

@@ -97,7 +97,11 @@ class Writer:
             first, *others = length.symbols
             if length == Dim((first,)):
                 value, axis = self.graph.symbols[first]
-                y = self("Gather", self("Shape", self.name(value)), [axis])
+                if axis < 0:
+                    elements = self.cast(self.name(value), value.dtype, np.int64)
+                    y = self("Gather", self("Reshape", elements, [-1]), [~axis])
+                else:
+                    y = self("Gather", self("Shape", self.name(value)), [axis])
             else:
                 y = self._length(Dim((first,)))
                 for symbol in others:

@@ -1,5 +1,5 @@
 """The built-in operations, each with its shape rule, its computation and perhaps its parts."""
 
-from kusari.graph.operations import arrays, elementwise, layers, normalization, sequences
+from kusari.graph.operations import arrays, control, elementwise, layers, normalization, sequences
 
-__all__ = ["arrays", "elementwise", "layers", "normalization", "sequences"]
+__all__ = ["arrays", "control", "elementwise", "layers", "normalization", "sequences"]

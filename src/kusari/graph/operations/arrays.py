@@ -11,9 +11,11 @@ import numpy as np
 
 import kusari.functions as F
 from kusari.autograd import Variable, peek
+from kusari.backend import get_array_module
 from kusari.functions.composition import along
 from kusari.graph.builder import Builder
 from kusari.graph.lengths import Lengths, derived, joint, same, spliced
+from kusari.graph.operations.exact import also_exact
 from kusari.graph.schema import define
 from kusari.graph.structure import WHOLE, Value
 
@@ -50,12 +52,18 @@ def _reduced(x: Value, axes: Any, keepdims: bool) -> Lengths:
     return tuple(1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes)
 
 
-def _pad(x: Variable, widths: Any, mode: str, value: float) -> Variable:
-    return F.pad(x, widths, mode, **({"constant_values": value} if mode == "constant" else {}))
+def _pad(x: Any, widths: Any, mode: str, value: float) -> Any:
+    pad = F.pad if isinstance(x, Variable) else get_array_module(x).pad
+    return pad(x, widths, mode, **({"constant_values": value} if mode == "constant" else {}))
 
 
-def _reduction(function: Any) -> Any:
-    return lambda x, axes, keepdims: function(x, axes, keepdims=keepdims)
+def _reduction(name: str) -> Any:
+    function = also_exact(getattr(F, name), name)
+    return lambda x, axes, keepdims: function(x, axis=axes, keepdims=keepdims)
+
+
+def _lengths(g: Builder, lengths: Lengths) -> Value:
+    return g("concat", *(g.reshape(g.size(n, np.int64), (1,)) for n in lengths), axis=0)
 
 
 def _logsumexp(g: Builder, x: Value, axes: Any) -> Value:
@@ -102,7 +110,7 @@ define("concat", "x xs*", "axis", _joined, lambda *xs, axis: F.concat(xs, axis))
 # Python's (start, stop, step) for every axis: the ends may be None, negative or too large.
 define("slice", "x", "slices", _sliced, lambda x, slices: x[tuple(slice(*s) for s in slices)])
 # (before, after) for every axis. The modes are constant, edge and reflect.
-define("pad", "x", "widths mode value", _padded, _pad)
+define("pad", "x", "widths mode value", _padded, also_exact(_pad))
 define(
     "gather",
     "x indexes",
@@ -111,8 +119,17 @@ define(
     compute=lambda x, indexes, axis: x[along(axis, peek(indexes))],
 )
 define("take_along_axis", "x indexes", "axis", _taken, F.take_along_axis, _take_along_axis)
-# A length as a 0-d array, and the numbers below it.
+# A length as a 0-d array, several as a vector, and the numbers below one.
 define("size", "", "length dtype", lambda **_: (), lambda length, dtype: np.array(length, dtype))
+define(
+    "lengths",
+    "",
+    "lengths",
+    shape=lambda lengths: (len(lengths),),
+    compute=lambda lengths: np.array(lengths, np.int64),
+    parts=_lengths,
+    dtypes=("int64",),
+)
 define(
     "arange",
     "",
@@ -122,8 +139,9 @@ define(
 )
 
 for _name in "sum", "mean", "max", "min", "prod":  # over one axis or more
-    define(_name, "x", "axes keepdims", _reduced, _reduction(getattr(F, _name)))
-for _name in "cumsum", "softmax", "log_softmax":
+    define(_name, "x", "axes keepdims", _reduced, _reduction(_name))
+define("cumsum", "x", "axis", same, also_exact(F.cumsum, "cumsum"))
+for _name in "softmax", "log_softmax":
     define(_name, "x", "axis", same, getattr(F, _name))
 for _name, _position in ("argmax", F.argmax), ("argmin", F.argmin):
     define(_name, "x", "axis", lambda x, axis: spliced(x.shape, axis), _position, dtypes=("int32",))

@@ -13,6 +13,7 @@ from kusari.autograd import Variable, peek
 from kusari.functions.noise.dropping import Dropout
 from kusari.graph.builder import Builder
 from kusari.graph.lengths import broadcast, same
+from kusari.graph.operations.exact import also_exact, exactly, power, quotient
 from kusari.graph.schema import define
 from kusari.graph.structure import Value
 
@@ -102,12 +103,15 @@ def _comparison(name: str, relation: str, parts: Any = None) -> None:
 
 
 for _name in (
-    *("identity", "absolute", "exp", "log", "sqrt", "erf", "floor", "ceil", "sign"),
+    *("identity", "exp", "log", "sqrt", "erf", "floor", "ceil", "sign"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "arctanh"),
     *("relu", "sigmoid", "tanh", "softplus", "hard_sigmoid"),
 ):
     _unary(_name)
 _unary("detach", parts=lambda g, x: x, compute=Variable.detach)
+_unary("absolute", compute=also_exact(F.absolute, "absolute"))
+_unary("round", compute=exactly("rint"))  # halves go to the even neighbour
+_unary("logical_not", parts=lambda g, x: g("equal", x, False), compute=exactly("logical_not"))
 _unary("elu", "alpha")
 _unary("leaky_relu", "slope")
 _unary("cast", "dtype", compute=lambda x, dtype: F.cast(x, dtype))
@@ -126,16 +130,18 @@ _unary("ndtr", parts=_ndtr)
 _broadcasting("add", operator.add)
 _broadcasting("sub", operator.sub)
 _broadcasting("mul", operator.mul)
-_broadcasting("div", operator.truediv)
-_broadcasting("pow", operator.pow)
-_broadcasting("maximum", F.maximum)
-_broadcasting("minimum", F.minimum)
-_broadcasting("fmod", F.fmod)
+_broadcasting("div", also_exact(operator.truediv, quotient))  # integers round towards zero
+_broadcasting("pow", also_exact(operator.pow, power))
+_broadcasting("maximum", also_exact(F.maximum, "maximum"))
+_broadcasting("minimum", also_exact(F.minimum, "minimum"))
+_broadcasting("fmod", also_exact(F.fmod, "fmod"))
 _broadcasting("arctan2", F.arctan2, parts=_arctan2)
 _comparison("equal", "==")
 _comparison("less", "<")
 _comparison("not_equal", "!=", lambda g, a, b: g("equal", g("equal", a, b), False))
 _comparison("less_equal", "<=", lambda g, a, b: g("not_equal", g("less", a, b), g("equal", a, b)))
+_broadcasting("logical_and", exactly("logical_and"), parts=lambda g, a, b: g("where", a, b, False))
+_broadcasting("logical_or", exactly("logical_or"), parts=lambda g, a, b: g("where", a, True, b))
 _broadcasting("where", _where, "condition a b")
 
 # The slopes have the shape of x's axes from 1 on.

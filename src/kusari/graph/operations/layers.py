@@ -10,6 +10,7 @@ import kusari.functions as F
 from kusari.autograd import Variable, peek
 from kusari.graph.builder import Builder
 from kusari.graph.lengths import Lengths, derived, joint, spliced
+from kusari.graph.operations.exact import also_exact
 from kusari.graph.schema import define
 from kusari.graph.structure import Value
 from kusari.utils.conv import get_conv_outsize, get_deconv_outsize
@@ -81,7 +82,7 @@ def _cross_entropy_parts(
 
 
 # Each factor has two axes or more.
-define("matmul", "a b", "", _multiplied, F.matmul, operands="promoted")
+define("matmul", "a b", "", _multiplied, also_exact(F.matmul, "matmul"), operands="promoted")
 define("linear", "x W b?", "", lambda x, W, *b: (x.shape[0], W.shape[0]), F.linear)
 # Windows have the same `pad` on both sides.
 define("conv", "x W b?", "stride pad dilate groups", _convolved, F.convolution_nd)

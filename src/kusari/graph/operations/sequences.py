@@ -10,6 +10,7 @@ from kusari.autograd import Variable
 from kusari.autograd.op import graph_form
 from kusari.configuration import using_config
 from kusari.functions.rnn.layer import RecurrentLayer
+from kusari.functions.rnn.padded import padded_layer
 from kusari.graph.builder import Builder
 from kusari.graph.lengths import Lengths, joint
 from kusari.graph.schema import define
@@ -82,6 +83,14 @@ def _both_in_graph(g: Builder, a: Value, b: Value) -> Value:
 # One direction of one layer over x of (time, batch, features), which gives y, h and for an LSTM c.
 # The rest is that c, and weights as in `n_step_lstm`. The cells are lstm, gru, tanh and relu.
 define("rnn", "x h rest*", "cell reverse", _rnn_shapes, _rnn)
+# The same for sequences that end at `lengths`. After its end, a sequence's y is 0.
+define(
+    "padded_rnn",
+    "x lengths h rest*",
+    "cell reverse",
+    shape=lambda x, lengths, *operands, **attrs: _rnn_shapes(x, *operands, **attrs),
+    compute=lambda x, lengths, *operands, **attrs: padded_layer(x, lengths, operands, **attrs),
+)
 define("lstm_cell", "c gates", "", lambda c, gates: [c.shape] * 2, F.lstm, _lstm_cell)
 
 _ATTENTION = _attended, _attention, _attention_parts

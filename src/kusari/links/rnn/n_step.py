@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from kusari.autograd import Operand, Parameter, Variable
+from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.functions import concat
-from kusari.functions.rnn import n_step
+from kusari.functions.rnn import n_step, padded
 from kusari.functions.rnn.layer import split_rows
 from kusari.functions.rnn.packing import Packing
 from kusari.initializers import _get_initializer
@@ -110,17 +110,27 @@ class NStepRNNBase(ChainList):
         n_layers, ratio, *states, ws, bs, xs = args
         return n_step._n_step(self.cell, self.direction, n_layers, ratio, states, ws, bs, xs)
 
-    def forward(self, hx: Operand | None, xs: Sequence[Operand], **kwargs: Any) -> tuple[Any, ...]:
+    def forward(
+        self, hx: Operand | None, xs: Any, *, lengths: Operand | None = None, **kwargs: Any
+    ) -> tuple[Any, ...]:
         """Return the last h, and a list with the top layer's outputs for each sequence.
 
         Args:
             hx: ``(layers * directions, len(xs), out_size)``, or None for zeros.
             xs: Arrays ``(length, in_size)`` of any lengths, in any order.
+            lengths: Integers ``(batch,)``. With them, `xs` is one padded array
+                ``(batch, time, in_size)``, and the outputs are one too, padded with zeros.
         """
-        return self._run([hx], xs, kwargs)
+        return self._run([hx], xs, lengths, kwargs)
 
-    def _run(self, states: list[Any], xs: Sequence[Operand], kwargs: Any) -> tuple[Any, ...]:
+    def _run(self, states: list[Any], xs: Any, lengths: Any, kwargs: Any) -> tuple[Any, ...]:
         parse_kwargs(kwargs, **_RETIRED)
+        if lengths is not None:
+            padded.check_batch(xs, lengths)
+            states = [self.init_hx(peek(xs)) if state is None else state for state in states]
+            n_step.check_states(states, len(self), len(xs))
+            layout = self.cell, self.direction, self.dropout
+            return padded.run_layers(*layout, states, self.ws, self.bs, xs, lengths)
         xs = list(xs)
         packing = Packing(xs)
         states = [self.init_hx(xs) if state is None else state for state in states]
@@ -146,7 +156,13 @@ class NStepLSTMBase(NStepRNNBase):
     cell, n_weights = "lstm", 8
 
     def forward(
-        self, hx: Operand | None, cx: Operand | None, xs: Sequence[Operand], **kwargs: Any
+        self,
+        hx: Operand | None,
+        cx: Operand | None,
+        xs: Any,
+        *,
+        lengths: Operand | None = None,
+        **kwargs: Any,
     ) -> tuple[Any, ...]:
         """Return the last h, the last c, and a list with the outputs for each sequence.
 
@@ -154,8 +170,10 @@ class NStepLSTMBase(NStepRNNBase):
             hx: ``(layers * directions, len(xs), out_size)``, or None for zeros.
             cx: Likewise.
             xs: Arrays ``(length, in_size)`` of any lengths, in any order.
+            lengths: Integers ``(batch,)``. With them, `xs` is one padded array
+                ``(batch, time, in_size)``, and the outputs are one too, padded with zeros.
         """
-        return self._run([hx, cx], xs, kwargs)
+        return self._run([hx, cx], xs, lengths, kwargs)
 
 
 class NStepLSTM(NStepLSTMBase):

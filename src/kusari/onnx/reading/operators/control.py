@@ -1,0 +1,168 @@
+"""Branches and loops."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from kusari.graph import Value
+from kusari.graph.lengths import ANY_RANK, is_symbolic, symbols_in
+from kusari.graph.operations.control import common_shape
+from kusari.graph.recognizing import recognized
+from kusari.graph.schema import OPERATIONS
+from kusari.onnx.reading.operators.shapes import axis_of
+from kusari.onnx.reading.registry import Refused, reads
+from kusari.onnx.reading.translation import Scope, Translator
+
+_FOREVER = 2**63 - 1
+
+
+class _Body(Translator):
+    """Translates a subgraph of the node that `outer` is converting."""
+
+    def __init__(self, outer: Translator, scope: Scope) -> None:
+        super().__init__(outer.source, is_body=True)
+        self.path, self.origin, self.opsets = outer.path, outer.origin, outer.opsets
+        self.names = Scope(lambda name: self._from(outer, scope[name]))
+
+    def _from(self, outer: Translator, x: Any) -> Any:
+        return self.inside(x, isinstance(x, Value) and outer.follows_shapes(x))
+
+    def results(self, graph: Any, inputs: Sequence[Value] = ()) -> list[Value]:
+        self.names.update(zip((x.name for x in graph.input), inputs, strict=True))
+        ys = self.read(graph, self.names, self.opsets, naming=False)
+        if not all(isinstance(y, Value) for y in ys):
+            raise Refused("a body that gives a sequence or an optional is not implemented")
+        return ys
+
+
+def _closed(g: Translator, bodies: Sequence[tuple[_Body, list[Value], list[Value]]]) -> Any:
+    """Return the bodies' graphs, which take the same operands after their own inputs, and those."""
+    graphs, operands = [], dict[Value, None]()
+    for body, inputs, outputs in bodies:
+        graph = recognized(body.graph([*inputs, *body.captured.values()], outputs))
+        lengths = tuple((*node.attrs.values(),) for node in graph.nodes)
+        used = {x for node in graph.nodes for x in node.inputs}
+        used.update(graph.symbols[name][0] for name in symbols_in(lengths))
+        operands.update(
+            (x, None)
+            for x, inner in body.captured.items()
+            if inner in used or is_symbolic(inner.shape)
+        )
+        graphs.append(graph)
+    for i, (body, inputs, _) in enumerate(bodies):
+        inputs = [*inputs, *map(body.inside, operands)]
+        symbols = {name: place for name, place in body.symbols.items() if place[0] in set(inputs)}
+        graphs[i] = replace(graphs[i], inputs=inputs, symbols=symbols | graphs[i].symbols)
+    return graphs, [x if x.array is None else g.inside(x) for x in operands]
+
+
+def _added(g: Translator, op: str, inputs: list[Value], like: list[Value], **attrs: Any) -> Any:
+    shapes = OPERATIONS[op].shape(*inputs, **attrs)
+    outputs = [g.value_like(shape, y.dtype) for shape, y in zip(shapes, like, strict=True)]
+    g.append(op, inputs, outputs, attrs)
+    return tuple(outputs)
+
+
+@reads("If")
+def _if(g: Translator, condition: Value, then_branch: Any, else_branch: Any) -> Any:
+    scope = g.scope
+    if condition.kind == "constant":
+        graph = then_branch if g.number(condition) else else_branch
+        return tuple(g.read(graph, Scope(scope.__getitem__), g.opsets, naming=False))
+    bodies = [(_Body(g, scope), graph) for graph in (then_branch, else_branch)]
+    parts = [(body, list[Value](), body.results(graph)) for body, graph in bodies]
+    (then, otherwise), operands = _closed(g, parts)
+    attrs = {"then": then, "otherwise": otherwise, "by_shape": g.follows_shapes(condition)}
+    ys = _added(g, "if", [condition, *operands], then.outputs, **attrs)
+    if attrs["by_shape"] and all(body.follows_shapes(y) for body, _, ys in parts for y in ys):
+        g.of_shapes.update(ys)
+    return ys
+
+
+def _looped(
+    g: Translator,
+    count: Value,
+    going: Any,
+    states: Sequence[Value],
+    scanned: Sequence[Value],
+    graph: Any,
+) -> Any:
+    """Add a Loop; or, with `scanned`, a Scan, whose body has no step number and no condition."""
+    scope, shapes = g.scope, list(map(common_shape, states))
+    if any(isinstance(x, list) for x in states):
+        raise Refused("a loop that carries a sequence is not implemented")
+    for attempt in itertools.count():
+        # A state's lengths count as fixed until the body turns out to change them.
+        body = _Body(g, scope)
+        step, flag = (body.value_like((), dtype, "input") for dtype in (np.int64, bool))
+        body.of_shapes.add(step)
+        carried = [
+            body.value_like(s, x.dtype, "input") for s, x in zip(shapes, states, strict=True)
+        ]
+        rows = [body.value_like(common_shape(x)[1:], x.dtype, "input") for x in scanned]
+        if scanned:
+            outputs = [flag, *body.results(graph, [*carried, *rows])]
+        else:
+            outputs = body.results(graph, [step, flag, *carried])
+        found = list(map(common_shape, carried, outputs[1:]))
+        if found == shapes:
+            break
+        shapes = found if attempt < 3 else [ANY_RANK] * len(states)
+    is_counted = going is None or outputs[0] is flag or body.follows_shapes(outputs[0])
+    outputs[0] = (
+        flag
+        if going is None
+        else outputs[0]
+        if outputs[0].shape == ()
+        else body("reshape", outputs[0], shape=())
+    )
+    going = (
+        g.constant(True, bool)
+        if going is None
+        else g("reshape", going, shape=())
+        if going.ndim
+        else going
+    )
+    (closed,), operands = _closed(g, [(body, [step, flag, *carried, *rows], outputs)])
+    by_shape = is_counted and g.follows_shapes(count) and g.follows_shapes(going)
+    attrs = {"body": closed, "carried": len(states), "scanned": len(scanned), "by_shape": by_shape}
+    return _added(g, "loop", [count, going, *states, *scanned, *operands], outputs[1:], **attrs)
+
+
+@reads("Loop")
+def _loop(g: Translator, count: Any = None, going: Any = None, *states: Value, body: Any) -> Any:
+    if count is None and going is None:
+        raise Refused("it has neither a count nor a condition, so it would never end")
+    return _looped(g, count or g.constant(_FOREVER, np.int64), going, states, (), body)
+
+
+@reads("Scan")
+def _scan(g: Translator, *xs: Value, body: Any, num_scan_inputs: int, **attrs: Any) -> Any:
+    if g.version < 9:
+        raise Refused("its form of opset 8, with a batch axis, is not implemented")
+    carried = len(xs) - num_scan_inputs
+
+    def layouts(side: str, count: int) -> Any:
+        axes, backwards = (
+            attrs.get(f"scan_{side}_{key}", (0,) * count) for key in ("axes", "directions")
+        )
+        return zip(axes, (-1 if each else 1 for each in backwards), strict=True)
+
+    scanned = [
+        g.cut(g.moveaxis(x, axis_of(axis, x.ndim), 0), 0, None, None, step)
+        for x, (axis, step) in zip(xs[carried:], layouts("input", num_scan_inputs), strict=True)
+    ]
+    ys = _looped(g, g.size(scanned[0].shape[0], np.int64), None, xs[:carried], scanned, body)
+    stacked = []
+    for y, (axis, step) in zip(ys[carried:], layouts("output", len(ys) - carried), strict=True):
+        if y.shape == ANY_RANK and (axis, step) != (0, 1):
+            raise Refused("it must move an axis of a result whose rank depends on the data")
+        stacked.append(
+            y if y.shape == ANY_RANK else g.moveaxis(g.cut(y, 0, None, None, step), 0, axis)
+        )
+    return *ys[:carried], *stacked
