@@ -1,8 +1,10 @@
-"""usage: kusari run SCRIPT [ARGS]
-       kusari run -m MODULE [ARGS]
+"""usage: kusari run [--chainer 1] SCRIPT [ARGS]
+       kusari run [--chainer 1] -m MODULE [ARGS]
 
 Run Python so that `import chainer` means Kusari, in subprocesses too.
 Python's own options, such as -u, -i or -c, may come first.
+
+  --chainer 1   give the API of Chainer 1.24; the default, 7, serves Chainer 2 to 7
 """
 
 from __future__ import annotations
@@ -24,14 +26,31 @@ def _ignores_environment(argv: list[str]) -> bool:
     return False
 
 
+def _chainer_option(argv: list[str]) -> tuple[str, list[str]]:
+    """Take ``--chainer N`` from among the options that precede the program."""
+    for at, word in enumerate(argv):
+        if word == "--chainer":
+            return "".join(argv[at + 1 : at + 2]), argv[:at] + argv[at + 2 :]
+        if word.startswith("--chainer="):
+            return word.partition("=")[2], argv[:at] + argv[at + 1 :]
+        is_value = at > 0 and argv[at - 1] in ("-W", "-X")
+        if not is_value and (not word.startswith("-") or word[:2] in ("-", "-c", "-m")):
+            break
+    return "7", argv
+
+
 def main(argv: list[str]) -> int:
+    version, argv = _chainer_option(argv)
+    if not re.fullmatch(r"[1-7](\.\d+)*", version):
+        print(f"--chainer takes a version from 1 to 7, not {version!r}.", file=sys.stderr)
+        return 2
     if not argv or argv[0] in ("-h", "--help"):
         print(__doc__, end="", file=sys.stdout if argv else sys.stderr)
         return 0 if argv else 2
     if _ignores_environment(argv):
         print("kusari run works through PYTHONPATH, so leave out -E and -I.", file=sys.stderr)
         return 2
-    environment = {**os.environ, "PYTHONPATH": compat.python_path()}
+    environment = {**os.environ, "PYTHONPATH": compat.python_path(1 if version[0] == "1" else 7)}
     if native.module is None:  # this process has given the warning
         environment["KUSARI_ISA"] = "none"
     command = [sys.executable, *argv]

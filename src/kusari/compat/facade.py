@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from kusari.compat.paths import ALIASES, HOMES, LEFT_OUT, PLACES
+from kusari.compat import overlay
+from kusari.compat.overlay import MISSING
+from kusari.compat.paths import ALIASES, HOMES, LEFT_OUT, ONLY_IN_VERSION_1, PLACES
 from kusari.utils.absent import absent
 
-_MISSING: Any = object()
 _HIDDEN_BY_A_FUNCTION = (
     "chainer.dataset.tabular.from_data",
     "chainer.utils.experimental",
@@ -30,19 +33,29 @@ def _places(path: str) -> Iterator[ModuleType]:
 def _find(path: str, name: str) -> tuple[ModuleType | None, Any]:
     """Return the module of Kusari that has what Chainer calls ``path.name``, and that object."""
     for place in _places(path):
-        if (value := getattr(place, name, _MISSING)) is not _MISSING:
+        if (value := getattr(place, name, MISSING)) is not MISSING:
             return place, value
     if any(HOMES.get(name, "").startswith(f"{p}.") for p in PLACES[path] if p != "kusari"):
         home = importlib.import_module(HOMES[name])
         return home, getattr(home, name)
-    return None, _MISSING
+    return None, MISSING
+
+
+def _meaning(path: str, name: str) -> Any:
+    value = overlay.adjusted(path, name, _find(path, name)[1])
+    if value is MISSING and overlay.version.startswith("1."):
+        # Its packages of links and functions also named the modules two levels down.
+        for module in PLACES if path in ("chainer.functions", "chainer.links") else ():
+            if module.startswith(path) and module.endswith(f".{name}"):
+                return importlib.import_module(module)
+    return _left_out(path, name) if value is MISSING else value
 
 
 def _left_out(path: str, name: str) -> Any:
     for prefix, why in LEFT_OUT.items():
         if f"{path}.{name}.".startswith(f"{prefix}."):
             return absent(f"{path}.{name}", why)
-    return _MISSING
+    return MISSING
 
 
 class Facade(ModuleType):
@@ -58,17 +71,18 @@ class Facade(ModuleType):
         if name == "__all__":
             return _public_names(path)
         if name == "__version__" and path in ("chainer", "chainer._version", "chainermn"):
-            return "7.8.1"
+            return overlay.version
         child = f"{path}.{name}"
         if child in ALIASES or (child in PLACES and child not in _HIDDEN_BY_A_FUNCTION):
             value = importlib.import_module(ALIASES.get(child, child))
         else:
-            value = _MISSING if name.startswith("__") else _find(path, name)[1]
-        if value is _MISSING and not name.startswith("__"):
-            value = _left_out(path, name)
-        if value is _MISSING:
+            value = MISSING if name.startswith("__") else _meaning(path, name)
+        if value is MISSING:
+            advice = f". {overlay.FLAG_ADVICE}" if name in ONLY_IN_VERSION_1.get(path, ()) else ""
             raise AttributeError(
-                f"module {path!r} has no attribute {name!r} (in Kusari)", name=name, obj=self
+                f"module {path!r} has no attribute {name!r} (in Kusari){advice}",
+                name=name,
+                obj=self,
             )
         if not isinstance(value, int | float | str | None):  # switches are read afresh
             vars(self)[name] = value
@@ -107,12 +121,13 @@ class Facade(ModuleType):
         return sorted({*vars(self), *_public_names(self.__name__)})
 
 
+@functools.cache
 def _children(path: str) -> list[str]:
     return [name for parent, _, name in (p.rpartition(".") for p in PLACES) if parent == path]
 
 
 def _public_names(path: str) -> list[str]:
-    names = {*_children(path)}
+    names = {*_children(path), *overlay.added(path)}
     names.update(name for place in _places(path) for name in getattr(place, "__all__", ()))
     return sorted(name for name in names if not name.startswith("_"))
 
@@ -145,12 +160,46 @@ class _Importer:
     def exec_module(module: ModuleType) -> None:
         if module.__name__ in ALIASES:
             sys.modules[module.__name__] = importlib.import_module(ALIASES[module.__name__])
+        elif _children(module.__name__):
+            parent, _, name = module.__name__.rpartition(".")
+            _list_in(module, os.path.join(sys.modules[parent].__path__[0], name))
 
 
-def become(name: str) -> None:
+class _Listing:
+    """Tells `pkgutil` what a facade package holds. `_Importer` does the importing."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def find_spec(self, name: str, target: Any = None) -> Any:
+        return _Importer.find_spec(name, None)
+
+    def iter_modules(self, prefix: str = "") -> Iterator[tuple[str, bool]]:
+        for name in sorted(_children(self.path)):
+            yield prefix + name, bool(_children(f"{self.path}.{name}"))
+
+
+def _list_in(package: ModuleType, folder: str) -> None:
+    package.__path__ = [folder]
+    sys.path_importer_cache[folder] = _Listing(package.__name__)
+
+
+@functools.cache
+def _take_on_the_ways_of(version: int) -> None:
+    from kusari.compat import deprecations, dropped, pickles, retired, v1
+
+    for part in (
+        (pickles, dropped, v1) if version == 1 else (pickles, dropped, deprecations, retired)
+    ):
+        part.install()
+
+
+def become(name: str, version: int = 7) -> None:
     """Turn the top-level module `name`, which is being imported, into a facade package."""
     if _Importer not in sys.meta_path:
         sys.meta_path.insert(0, _Importer)
     module = sys.modules[name]
-    module.__path__ = []
+    _list_in(module, getattr(module, "__path__", [os.path.splitext(str(module.__file__))[0]])[0])
     module.__class__ = Facade
+    if name == "chainer":
+        _take_on_the_ways_of(version)

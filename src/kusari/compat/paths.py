@@ -30,13 +30,16 @@ chainer.distributions -> distributions: bernoulli beta categorical cauchy chisqu
     exponential gamma geometric gumbel independent laplace log_normal multivariate_normal normal
     one_hot_categorical pareto poisson uniform utils
 chainer.exporters -> : caffe
+chainer.flag -> compat.flags:
 chainer.function -> autograd configuration:
 chainer.function_hook -> autograd:
 chainer.function_hooks -> function_hooks: cuda_profile cupy_memory_profile debug_print timer
 chainer.function_node -> autograd:
+chainer.function_set -> compat.function_set:
 chainer.functions -> functions:
 chainer.functions.activation -> functions compat.internals: clipped_relu crelu elu hard_sigmoid
     leaky_relu log_softmax maxout prelu relu rrelu selu sigmoid softmax softplus swish tanh
+    lstm slstm tree_lstm
 chainer.functions.array -> functions: as_strided broadcast cast concat copy depth2space diagonal
     dstack expand_dims flatten flip fliplr flipud get_item hstack moveaxis pad pad_sequence
     permutate repeat reshape resize_images rollaxis scatter_add select_item separate space2depth
@@ -56,6 +59,7 @@ chainer.functions.math -> functions compat.internals: arctanh average basic_math
     erfcx erfinv exponential exponential_m1 fft fix floor fmod hyperbolic identity inv lgamma
     linear_interpolate log_ndtr logarithm_1p logsumexp matmul maximum minimum minmax ndtr ndtri
     polygamma prod scale sign sparse_matmul sqrt square sum tensordot trigonometric zeta
+    squared_difference
 chainer.functions.noise -> functions: dropout gaussian gumbel_softmax simplified_dropconnect zoneout
 chainer.functions.normalization -> functions: batch_normalization batch_renormalization
     decorrelated_batch_normalization group_normalization l2_normalization layer_normalization
@@ -96,7 +100,7 @@ chainer.links.rnn -> links compat.internals: gru lstm mgu n_step_gru n_step_lstm
     tree_lstm zoneoutlstm
 chainer.links.theano -> : theano_function
 chainer.memory_layouts -> compat.internals:
-chainer.optimizer -> optimizer optimizers compat.pickles:
+chainer.optimizer -> optimizer optimizers optimizer_hooks compat.pickles:
 chainer.optimizer_hooks -> optimizer_hooks: gradient_clipping gradient_hard_clipping gradient_lars
     gradient_noise lasso weight_decay
 chainer.optimizers -> optimizers: ada_delta ada_grad adam corrected_momentum_sgd momentum_sgd msvag
@@ -119,7 +123,7 @@ chainer.training.extensions -> training.extensions training compat.internals: _s
 chainer.training.extensions.snapshot_writers -> training.extensions.snapshot_writers training:
 chainer.training.extensions.util -> training.extensions.console:
 chainer.training.triggers -> training.triggers training: early_stopping_trigger interval_trigger
-    manual_schedule_trigger minmax_value_trigger once_trigger time_trigger
+    manual_schedule_trigger minmax_value_trigger once_trigger time_trigger interval
 chainer.training.updaters -> training.updaters training: multiprocess_parallel_updater
     parallel_updater standard_updater
 chainer.types -> compat.internals:
@@ -236,6 +240,7 @@ ALIASES = {
     "chainer.cuda": "chainer.backends.cuda",
     "chainer.backend.cuda": "chainer.backends.cuda",
     "chainer.backend.intel64": "chainer.backends.intel64",
+    "chainer.functions.caffe": "chainer.links.caffe",
     "chainer.utils.collections_abc": "collections.abc",
 }
 """Modules that are other modules."""
@@ -255,6 +260,19 @@ LEFT_OUT = {
     "chainermn.nccl": _NCCL,
 }
 """Whatever stands at or below these paths imports, and gives this reason when it is used."""
+
+LINKS_UNDER_FUNCTIONS = (
+    "BatchNormalization", "Bilinear", "BinaryHierarchicalSoftmax", "Convolution2D",
+    "DilatedConvolution2D", "EmbedID", "Inception", "InceptionBN", "Linear", "NegativeSampling",
+    "Parameter", "PReLU",
+)  # fmt: skip
+ONLY_IN_VERSION_1 = {
+    "chainer": ("AUTO", "Flag", "FunctionSet", "OFF", "ON", "init_weight"),
+    "chainer.backends.cuda": ("empty", "full", "init", "ones", "zeros"),
+    "chainer.functions": LINKS_UNDER_FUNCTIONS,
+    "chainer.initializers": ("init_weight",),
+}
+"""Names whose error points to ``kusari run --chainer 1``."""
 
 
 def _rows(table: str) -> list[list[list[str]]]:
