@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import pkgutil
 import warnings
 from pathlib import Path
 from unittest import mock
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import kusari
+from kusari.compat import dropped
 from kusari.compat.paths import HOMES, PLACES
 
 
@@ -194,3 +196,97 @@ def test_onnx_chainer_keeps_the_examples_shapes_unless_told_otherwise():
         return length.dim_param or length.dim_value
 
     assert (first_length(), first_length(input_shapes=("n", 3))) == (4, "n")
+
+
+def test_the_package_has_a_folder_and_lists_its_modules():
+    assert Path(chainer.__path__[0]) == Path(chainer.__file__).parent
+    listed = {module.name for module in pkgutil.walk_packages(chainer.__path__, "chainer.")}
+    assert {"chainer.variable", "chainer.functions.activation.relu"} <= listed <= PLACES.keys()
+
+
+ONES = np.ones((2, 2), np.float32)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda: F.batch_matmul(ONES, ONES, transa=True),
+        lambda: chainer.optimizer.WeightDecay(0.1),
+        lambda: chainer.optimizers.SGD().use_cleargrads(),
+        lambda: chainer.cuda.get_device(-1),
+        lambda: chainer.DebugMode(True),
+        lambda: chainer.gradient_check.assert_allclose(1, 1),
+        lambda: chainer.training.extensions.snapshot(num_retain=1),
+        lambda: chainer.function_hooks.PrintHook(""),
+        lambda: F.exp(chainer.Variable(np.ones(1))).backward(),
+        lambda: type("Own", (chainer.Link,), {"to_cpu": lambda self: self}),
+        lambda: L.Linear(1)._device_id,
+    ],
+)
+def test_what_chainer_deprecates_warns(use):
+    with pytest.warns(DeprecationWarning):
+        use()
+
+
+def test_what_takes_its_place_does_not():
+    with warnings.catch_warnings(action="error"):
+        chainer.optimizer_hooks.WeightDecay(0.1)
+        chainer.testing.assert_allclose(1, 1)
+        chainer.training.extensions.snapshot(n_retains=1)
+        F.sum(L.Linear(2, 2, True)(ONES)).backward()
+
+
+@pytest.mark.parametrize(
+    "use, kind",
+    [
+        (lambda: chainer.Variable(ONES, volatile=True), ValueError),
+        (lambda: chainer.Variable(ONES, "on"), TypeError),
+        (lambda: chainer.Variable(ONES).volatile, AttributeError),
+        (lambda: L.BatchNormalization(2)(ONES, test=True), ValueError),
+        (lambda: L.Linear(2, 2, wscale=2), TypeError),
+        (lambda: L.MLPConvolution2D(1, [1], 1, wscale=2), ValueError),
+        (lambda: F.dropout(ONES, train=False), ValueError),
+        (lambda: F.Linear, AttributeError),
+        (lambda: chainer.FunctionSet, AttributeError),
+        (lambda: chainer.optimizers.SGD().zero_grads, AttributeError),
+    ],
+)
+def test_chainer_1s_api_names_the_flag(use, kind):
+    with pytest.raises(kind, match="--chainer 1"):
+        use()
+
+
+def test_a_scale_in_the_place_of_nobias_warns():
+    with pytest.warns(UserWarning, match="wscale.*--chainer 1"):
+        assert L.Linear(2, 2, 0.5).b is None
+
+
+def test_dropped_classes_are_called_or_applied():
+    x = chainer.Variable(np.arange(16.0).reshape(1, 1, 4, 4))
+    pool = F.MaxPooling2D(2, 2)
+    y = pool(x)
+    assert y.array.ravel().tolist() == [5, 7, 13, 15] and isinstance(y.creator, F.MaxPooling2D)
+    spread = F.upsampling_2d(y, pool.indexes, (pool.kh, pool.kw), outsize=(4, 4)).array
+    assert np.array_equal(spread, x.array * np.isin(x.array, y.array))
+    assert np.array_equal(F.pooling.max_pooling_2d.MaxPooling2D(2).apply((x,))[0].array, y.array)
+    assert F.spatial_pyramid_pooling_2d(x, 1, F.MaxPooling2D).item() == 15
+    assert F.ReLU()(-x).array.max() == 0 and F.Flatten()(x).shape == (16,)
+
+
+def test_every_dropped_class_names_arguments_that_its_function_has():
+    import inspect
+
+    for name, function, *arguments in dropped._ROWS:
+        taken = inspect.signature(getattr(F, function)).parameters
+        assert {*arguments} - {"use_cudnn"} <= taken.keys(), name
+
+
+OLD_FILES = Path(__file__).with_name("old_files")
+
+
+@pytest.mark.parametrize("version", ["1.24.0", "2.1.0", "3.5.0", "4.5.0", "5.4.0", "6.7.0"])
+def test_an_older_chainers_pickle_and_snapshot_go_on_as_it_did(version, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(OLD_FILES)
+    resume = importlib.import_module("old_files").resumed_losses
+    expected, *found = resume(OLD_FILES / f"{version}.npz", tmp_path)
+    np.testing.assert_allclose(found, [expected] * 2, rtol=2e-5)

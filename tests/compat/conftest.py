@@ -7,7 +7,7 @@ import pytest
 
 import kusari
 
-collect_ignore = ["as_chainer.py"]
+collect_ignore = ["as_chainer.py", "as_chainer_1.py", "old_files"]
 
 
 @pytest.fixture

@@ -75,10 +75,28 @@ def test_start_up_runs_the_users_sitecustomize_and_leaves_numpy_for_the_script(
     assert kusari_run(script) == "7.8.1\n"
 
 
-@pytest.mark.parametrize("argv", [["run"], ["run", "-u", "-I", "script.py"]])
+@pytest.mark.parametrize(
+    "argv", [["run"], ["run", "-u", "-I", "script.py"], ["run", "--chainer", "1"]]
+)
 def test_a_run_that_cannot_work_is_refused(argv, capsys):
     assert main(argv) == 2
     assert "kusari run" in capsys.readouterr().err
+
+
+def test_chainer_1_reaches_children_but_not_another_kusari_run(python, capsys):
+    script = """
+        import subprocess, sys
+        from importlib.metadata import version
+        print(version("chainer"), sys.argv[1:], flush=True)
+        for way in [], ["-m", "kusari", "run"]:
+            code = "import chainer; print(chainer.__version__)"
+            subprocess.run([sys.executable, *way, "-c", code])
+    """
+    command = "-m", "kusari", "run", "-u", "--chainer=1", "script.py", "--chainer", "x"
+    printed = python(*command, script=script).stdout
+    assert printed == "1.24.0 ['--chainer', 'x']\n1.24.0\n7.8.1\n"
+    assert main(["run", "--chainer", "script.py"]) == 2
+    assert "from 1 to 7, not 'script.py'" in capsys.readouterr().err
 
 
 def test_doctor(capsys):

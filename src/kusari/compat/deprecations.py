@@ -86,7 +86,7 @@ def _warn_from_methods() -> None:
         (Function, "retain_outputs", "It has no effect.", "retain_after_backward", 2),
         (function_hooks.PrintHook, "__init__", "Leave it out.", "sep", 1),
     ):
-        setattr(owner, name, _deprecated(getattr(owner, name), *advice))  # type: ignore[arg-type]
+        setattr(owner, name, _deprecated(getattr(owner, name), *advice))
     link: Any = Link
     link._device_id = property(_deprecated(link._device_id.fget, "Use device."))
 

@@ -155,7 +155,7 @@ class _Pooling2D(DroppedFunction):
         self.ph, self.pw = conv.as_tuple(pad, 2)
         self.cover_all, self.use_cudnn = cover_all, use_cudnn
 
-    def _window(self) -> tuple[Any, ...]:
+    def _window(self) -> tuple[Any, Any, Any]:
         return (self.kh, self.kw), (self.sy, self.sx), (self.ph, self.pw)
 
 
@@ -167,7 +167,7 @@ class MaxPooling2D(_Pooling2D):
         return isinstance(node, windowed.MaxPoolingND) and node.ndim == 2
 
     def _compute(self, x: Any) -> Any:
-        y, self.indexes = F.max_pooling_2d(x, *self._window(), self.cover_all, True)
+        y, self.indexes = F.max_pooling_2d(x, *self._window(), self.cover_all, return_indices=True)
         return y
 
 
@@ -186,12 +186,13 @@ class BatchNormalizationFunction(DroppedFunction):
 
     def _compute(self, x: Any, gamma: Any, beta: Any, *statistics: Any) -> Variable:
         if statistics and not getattr(self, "train", config.train):
-            return F.fixed_batch_normalization(x, gamma, beta, *statistics, eps=self.eps)
+            mean, var = statistics
+            return F.fixed_batch_normalization(x, gamma, beta, mean, var, self.eps)
         mean, var = self.running_mean, self.running_var = tuple(
             as_array(gamma) * 0 if old is None else old.copy()
             for old in (self.running_mean, self.running_var)
         )
-        options = {"eps": self.eps, "decay": self.decay}
+        options: dict[str, Any] = {"eps": self.eps, "decay": self.decay}
         y = F.batch_normalization(x, gamma, beta, running_mean=mean, running_var=var, **options)
         var += variance_offset(x, var, self.eps, self.decay)
         return y
@@ -244,7 +245,7 @@ def _call_node(node: FunctionNode, *inputs: Any) -> Any:
 
 
 def install() -> None:
-    FunctionNode.__call__ = _call_node  # type: ignore[method-assign,assignment]
+    FunctionNode.__call__ = _call_node  # type: ignore[method-assign]
     overlay.replace(F.spatial_pyramid_pooling_2d, spatial_pyramid_pooling_2d)
     for path in PATHS:
         overlay.add_if_missing(path, CLASSES)

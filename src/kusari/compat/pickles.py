@@ -89,7 +89,7 @@ def _upgrade_link(link: Any) -> None:
         own.pop("rnn", None)
         own.setdefault("direction", 1)
     elif type(link) is L.GRU and "h" not in own:  # Chainer 1's keeps no state
-        link.__class__ = L.StatelessGRU
+        link.__class__ = L.StatelessGRU  # type: ignore[assignment]
 
 
 def _upgrade_hooks(owner: Any) -> None:

@@ -84,7 +84,8 @@ def install() -> None:
     for name in *_WSCALE_POSITIONS, *_OTHER_LINKS.split():
         cls = getattr(links, name)
         cls.__init__ = _refusing(cls.__init__, _WSCALE_POSITIONS.get(name, 99))
-    for cls in links.BatchNormalization, links.BatchRenormalization, links.InceptionBN:
+    for name in "BatchNormalization", "BatchRenormalization", "InceptionBN":
+        cls = getattr(links, name)
         cls.forward = _refusing(cls.forward)
     for owner, names in (
         (Variable, "volatile"),

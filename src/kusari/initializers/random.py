@@ -96,6 +96,7 @@ class HeNormal(_Scaled):
     """Gaussian with variance ``2 * scale**2 / fan``; `fan_option` is "fan_in" or "fan_out"."""
 
     _gain = 2.0
+    fan_option = "fan_in"
 
     def __init__(
         self, scale: float = 1.0, dtype: Any = None, fan_option: str = "fan_in", *, rng: Any = None

@@ -102,13 +102,13 @@ class Variable(Expr):
 
     def __init__(self, value: Any, name: str) -> None:
         super().__init__(_ATOM)
-        self._value, self._name = value, name
+        self._value, self.name = value, name
 
     def eval(self) -> Any:
         return self._value
 
     def __str__(self) -> str:
-        return self._name
+        return self.name
 
 
 class _Derived(Expr):
@@ -292,4 +292,4 @@ def _argname(in_types: TypeInfoTuple, names: Sequence[str]) -> None:
     if len(in_types) != len(names):
         raise InvalidType(f"{len(names)} argument(s)", f"{len(in_types)} argument(s)")
     for in_type, name in zip(in_types, names, strict=True):
-        in_type._name = name
+        in_type.name = name

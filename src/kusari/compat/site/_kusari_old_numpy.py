@@ -11,8 +11,31 @@ _RENAMED = """
     NaN=nan NAN=nan product=prod cumproduct=cumprod alltrue=all sometrue=any round_=round
     row_stack=vstack trapz=trapezoid mat=asmatrix
 """
+_IN_LIB = "append array_split delete dstack insert kron meshgrid pad split tile unique"
+_KINDS = {
+    "int": "int8 int16 int32 int64",
+    "uint": "uint8 uint16 uint32 uint64",
+    "float": "float16 float32 float64 longdouble",
+    "complex": "complex64 complex128 clongdouble",
+}
 _SLOT_IDS = {"__float__": 11, "__int__": 26}  # Py_nb_float and Py_nb_int, fixed by the stable ABI
 _NUMBER_SLOTS = 36
+
+
+class _Casts:
+    """``np.cast[dtype](x)``"""
+
+    def __init__(self, np):
+        self.np = np
+
+    def __getitem__(self, dtype):
+        return lambda x: self.np.asarray(x).astype(dtype)
+
+
+def restore_lib(np):
+    """``np.lib.pad`` and the like."""
+    for name in _IN_LIB.split():
+        vars(np.lib).setdefault(name, getattr(np, name))
 
 
 def removed_names(np):
@@ -30,6 +53,12 @@ def removed_names(np):
         **{kind.__name__: kind for kind in (bool, complex, float, int, object, str)},
         unicode=str,
         NINF=-math.inf,
+        cast=_Casts(np),
+        sctypes={
+            kind: [getattr(np, name) for name in names.split()] for kind, names in _KINDS.items()
+        }
+        | {"others": [bool, object, bytes, str, np.void]},
+        msort=lambda a: np.sort(a, axis=0),
         math=math,
         asfarray=asfarray,
         asscalar=lambda a: a.item(),

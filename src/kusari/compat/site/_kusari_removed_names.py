@@ -6,13 +6,25 @@ Any Python 3 that a program starts may read this file, so it keeps to old syntax
 import sys
 from importlib.machinery import ModuleSpec
 
+import _kusari_advice
+
 
 def _numpy(np):
+    import _kusari_numpy_calls
     import _kusari_old_numpy
 
+    _kusari_numpy_calls.rescue_numpy(np)
+    _kusari_old_numpy.restore_lib(np)
     _kusari_old_numpy.restore_array_methods(np)
     _kusari_old_numpy.allow_stacking_generators()
     return _kusari_old_numpy.removed_names(np)
+
+
+def _numpy_random(random):
+    import _kusari_numpy_calls
+
+    _kusari_numpy_calls.rescue_random(random)
+    return {}
 
 
 def _collections(collections):
@@ -50,6 +62,7 @@ _REMOVED = {
     "fractions": lambda fractions: {"gcd": __import__("math").gcd},
     "inspect": _inspect,
     "numpy": _numpy,
+    "numpy.random": _numpy_random,
     "time": lambda time: {"clock": time.perf_counter},
     "unittest": _unittest,
 }
@@ -61,10 +74,11 @@ def _complete(module):
 
 
 class _Finder:
-    """Completes the modules of `_REMOVED`, and supplies ``pkg_resources`` if there is none."""
+    """Completes the modules of `_REMOVED`, and stands in for ``pkg_resources`` and ``cupy``."""
 
     def find_spec(self, name, path=None, target=None):
-        if name not in _REMOVED and name != "pkg_resources":
+        is_cupy = name.partition(".")[0] in ("cupy", "cupyx") and sys.version_info[:2] >= (3, 11)
+        if name not in _REMOVED and name != "pkg_resources" and not is_cupy:
             return None
         others = sys.meta_path[sys.meta_path.index(self) + 1 :]
         specs = (
@@ -73,6 +87,8 @@ class _Finder:
             if hasattr(finder, "find_spec")
         )
         spec = next(filter(None, specs), None)
+        if is_cupy:
+            return spec or __import__("_kusari_absent_cupy").find_spec(name)
         if name == "pkg_resources":
             return spec or ModuleSpec(name, self)
         if spec is not None and hasattr(spec.loader, "path"):  # a loader for this one file
@@ -100,5 +116,6 @@ def restore():
     """Complete the modules that are loaded, and the others as they load."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
+        _kusari_advice.install()
         for name in _REMOVED.keys() & sys.modules.keys():
             _complete(sys.modules[name])

@@ -278,11 +278,14 @@ TWINS: dict[type, type] = {
         Parameter StatefulZoneoutLSTM StatelessLSTM""".split()  # noqa: SIM905
 }
 TWINS[models.GoogLeNet] = GoogLeNet
-for _mixin, _bases in (
-    (_NStep, [getattr(L, name) for name in L.__all__ if name.startswith("NStep")]),
-    (_Pretrained, [models.VGG16Layers, *resnet.ResNetLayers.__subclasses__()]),
-    (_Block, [resnet.BuildingBlock]),
-):
-    for _base in _bases:
-        _twin = type(_base)(_base.__name__, (_mixin, _base), {"__module__": __name__})
-        TWINS[_base] = globals()[_base.__name__] = _twin
+
+
+def _mix(mixin: type, *bases: Any) -> None:
+    for base in bases:
+        twin = type(base)(base.__name__, (mixin, base), {"__module__": __name__})
+        TWINS[base] = globals()[base.__name__] = twin
+
+
+_mix(_NStep, *(getattr(L, name) for name in L.__all__ if name.startswith("NStep")))
+_mix(_Pretrained, models.VGG16Layers, *resnet.ResNetLayers.__subclasses__())
+_mix(_Block, resnet.BuildingBlock)

@@ -126,7 +126,7 @@ class _OnTheOptimizer:
 
     call_for_each_param = False
 
-    def __call__(self, opt: Any) -> None:
+    def __call__(self, opt: Any, *_: Any, **__: Any) -> None:
         for param in opt.target.params():
             super().__call__(opt, param)  # type: ignore[misc]
 

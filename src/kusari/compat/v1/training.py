@@ -9,6 +9,9 @@ from typing import Any
 from kusari import serializers, training
 from kusari.autograd import Variable
 from kusari.compat import overlay
+from kusari.iterators import ShuffleOrderSampler
+from kusari.iterators._statemachine import iterator_statemachine
+from kusari.iterators.serial import BatchIterator
 from kusari.training import extensions
 from kusari.training.extensions import evaluator
 from kusari.training.updaters import parallel, standard
@@ -19,7 +22,7 @@ _EACH_EPOCH = 1, "epoch"
 
 def _calling_with_variables(volatile: str) -> Callable[..., Any]:
     def wrap(x: Any) -> Variable:
-        return Variable(x, volatile)  # type: ignore[misc]
+        return Variable(x, volatile=volatile)  # type: ignore[call-arg]
 
     def call_with_batch(function: Callable[..., Any], arrays: Any, *first: Any) -> Any:
         if isinstance(arrays, dict):
@@ -104,7 +107,23 @@ def _invoke_before_training() -> None:
         loop(trainer, entries, *rest)
 
 
+def _shuffle_in_place() -> None:
+    """Each epoch shuffles the last one's order, and a pass that ends draws nothing."""
+
+    @overlay.around(ShuffleOrderSampler, "__call__")
+    def _(permutation: Any, sampler: Any, order: Any, position: int) -> Any:
+        return order[permutation(sampler, order, position)]
+
+    @overlay.around(BatchIterator, "_step")
+    def _(step: Any, iterator: Any, state: Any) -> Any:
+        if iterator.repeat:
+            return step(iterator, state)
+        size = len(iterator.dataset)
+        return iterator_statemachine(state, iterator.batch_size, False, lambda x, _: x, size)
+
+
 def install() -> None:
+    _shuffle_in_place()
     for module, volatile in (standard, "off"), (parallel, "off"), (evaluator, "on"):
         vars(module)["call_with_batch"] = _calling_with_variables(volatile)
     vars(evaluator)["using_config"] = lambda name, value: nullcontext()

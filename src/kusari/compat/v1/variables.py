@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+import abc
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from kusari import configuration
-from kusari.autograd import Function, FunctionNode, Variable
+from kusari import autograd, configuration
+from kusari.autograd import FunctionNode, Variable
 from kusari.compat import flags, overlay
+from kusari.compat.dropped import DroppedFunction
 from kusari.compat.flags import AUTO, OFF, ON, Flag
 from kusari.configuration import config, global_config, using_config
 from kusari.utils import type_check
 
 _UNSET: Any = object()
 _plain_init, _plain_apply = Variable.__init__, FunctionNode.apply
+
+
+class Function(autograd.Function, abc.ABC):
+    """Every creator in a graph counts as an instance."""
+
+    type_check_enable = True
 
 
 class _Variable:
@@ -53,7 +61,8 @@ def _apply(node: Any, inputs: Iterable[Any]) -> tuple[Variable, ...]:
     inputs = tuple(inputs)
     variables: list[Any] = [x for x in inputs if isinstance(x, Variable)]
     flag = flags.aggregate_flags([x.volatile for x in variables])
-    if config.type_check and not node._as_creator().type_check_enable:
+    is_checked = getattr(node._as_creator(), "type_check_enable", Function.type_check_enable)
+    if config.type_check and not is_checked:
         with using_config("type_check", False):
             return _apply(node, inputs)
     if config.enable_backprop and (flag is ON or (flag is AUTO and not config.auto_backprop)):
@@ -87,17 +96,11 @@ def _run_type_check(check: Any, arrays: Any) -> None:
 def install() -> None:
     global_config.auto_backprop = True
     overlay.extend(Variable, _Variable)
-    for owner, name, value in (
-        (FunctionNode, "apply", _apply),
-        (Function, "type_check_enable", True),
-        (
-            FunctionNode,
-            "type_check_enable",
-            property(lambda _: vars(Function)["type_check_enable"]),
-        ),
-        (type_check, "run", _run_type_check),
-    ):
-        setattr(owner, name, value)
+    FunctionNode.apply = _apply  # type: ignore[method-assign,assignment]
+    vars(type_check)["run"] = _run_type_check
+    for cls in FunctionNode, DroppedFunction:
+        Function.register(cls)
+    overlay.replace(autograd.Function, Function)
     overlay.replace(configuration.no_backprop_mode, no_backprop_mode)
     overlay.replace(configuration.force_backprop_mode, force_backprop_mode)
     overlay.add("chainer", Flag=Flag, ON=ON, OFF=OFF, AUTO=AUTO)

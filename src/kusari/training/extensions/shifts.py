@@ -161,6 +161,8 @@ class _Shift(Extension):
             self._last_value = serialize_number(serializer, "_last_value", self._last_value)
         elif self._t:
             self._last_value = None
+            if isinstance(self, ExponentialShift | LinearShift) and "_t" in serializer:
+                self._t -= 1  # the file is Chainer 1's, which counted from 1
         if is_loading(serializer):
             has_run = "_run" in serializer
             self._loaded = serialize_json(serializer, "_run", None) if has_run else None
