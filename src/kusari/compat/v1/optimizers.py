@@ -121,14 +121,14 @@ def _has_own_steps(optimizer: Any) -> bool:
     return any(step in members for members in (*own, vars(optimizer)) for step in _STEPS)
 
 
-class _OnTheOptimizer:
+class _OnTheOptimizer(optimizer_hooks._ForEachParam):
     """A hook that is called with the optimizer, and not with each parameter."""
 
     call_for_each_param = False
 
-    def __call__(self, opt: Any, *_: Any, **__: Any) -> None:
+    def __call__(self, opt: Any) -> None:
         for param in opt.target.params():
-            super().__call__(opt, param)  # type: ignore[misc]
+            super().__call__(opt, param)
 
 
 class WeightDecay(_OnTheOptimizer, optimizer_hooks.WeightDecay): ...
