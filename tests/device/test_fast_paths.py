@@ -179,6 +179,23 @@ def test_images_stay_channels_last(standin, fast_paths):
     assert kusari.autograd.peek(F.relu(F.max_pooling_2d(F.relu(h + h), 2))).strides[1] == 4
 
 
+@pytest.mark.parametrize("axis", range(4))
+def test_joined_images_stay_channels_last(axis, gpu, fast_paths):
+    x = normal(2, 3, 4, 5)
+    images = F.transpose(gpu.send(x), (0, 3, 1, 2))
+    joined = F.concat([images, images * 2], axis)
+    assert kusari.autograd.peek(joined).strides[1] == 4
+    wanted = np.concatenate([z.transpose(0, 3, 1, 2) for z in (x, 2 * x)], axis)
+    np.testing.assert_array_equal(joined.array.get(), wanted)
+
+
+@pytest.mark.parametrize("cut", [F.separate, lambda x: F.split_axis(x, [1, 1, 2], 0)])
+def test_pieces_are_views(cut, gpu):
+    whole = kusari.Variable(gpu.xp.zeros((3, 2, 2), np.float32))
+    cut(whole)[-1].array[...] = 1
+    assert whole.array.get().sum((1, 2)).tolist() == [0, 0, 4]
+
+
 def test_an_unknown_path_is_refused(gpu):
     with kusari.using_config("gpu_paths", "fused,cuddn"), pytest.raises(ValueError, match="cuddn"):
         F.relu(gpu.xp.ones(2))

@@ -14,7 +14,10 @@ from tests.table.row import make
 from tests.test_operations import TOLERANCE, as_list, directions
 
 # These read values on the host, as docs/gpu.md says.
-WAITING = ("forget", "roi_", "sparse_matmul", "spatial_pyramid_pooling_2d-small", "split_axis")
+WAITING = (
+    "forget", "roi_", "sparse_matmul", "spatial_pyramid_pooling_2d-small", "split_axis",
+    "get_item-4", "inv", "det", "batch_inv", "batch_det", "cholesky", "MultivariateNormal",
+)  # fmt: skip
 ROWS = [row for row in all_rows() if row.name != "copy"]  # which leaves the device
 
 

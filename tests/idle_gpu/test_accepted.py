@@ -21,7 +21,11 @@ def kinds(arrays):
     return [None if x is None else (x.shape, x.dtype) for x in arrays]
 
 
-@pytest.mark.parametrize("row", test_table.ROWS, ids=test_table.name_of)
+# CuPy links to cuFFT directly, so that cannot be redirected.
+ROWS = [row for row in test_table.ROWS if not row.name.startswith(("fft", "ifft"))]
+
+
+@pytest.mark.parametrize("row", ROWS, ids=test_table.name_of)
 def test_row(row, gpu, paths):
     for dtype in row.dtypes:
         order = row.order if dtype == "float64" else min(row.order, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -76,6 +77,22 @@ def on_current_gpu(array: Array) -> Array:
     if is_gpu_array(array) and array.device != cupy.cuda.Device():
         return array.copy()  # in C order, since CuPy copies no other layout between GPUs
     return cupy.array(array)
+
+
+@functools.lru_cache(maxsize=64)
+def _uploaded(cupy: Any, gpu: int, stream: int, content: bytes, dtype: np.dtype) -> Any:
+    return cupy.asarray(np.frombuffer(content, dtype))
+
+
+def as_table(xp: Any, numbers: np.ndarray) -> Any:
+    """Return a vector of the host as an array of `xp`, which nobody may change.
+
+    A GPU keeps the latest small ones, since a copy to it costs as much as several kernels.
+    """
+    if xp is np or numbers.nbytes > 2**18:
+        return xp.asarray(numbers)
+    place = xp.cuda.runtime.getDevice(), xp.cuda.get_current_stream().ptr
+    return _uploaded(xp, *place, numbers.tobytes(), numbers.dtype)
 
 
 def copyto(dst: Array, src: Any) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from kusari.backend.arrays import is_array, is_gpu_array, on_current_gpu, require_cupy, unwrap
 from kusari.backend.pending import raise_pending
-from kusari.utils.array import Array
+from kusari.utils.array import Array, GpuArray
 
 
 class Device:
@@ -139,7 +139,7 @@ class GpuDevice(Device):
     def xp(self) -> Any:
         return require_cupy()
 
-    def is_array_supported(self, array: Array) -> bool:
+    def is_array_supported(self, array: GpuArray) -> bool:
         return is_gpu_array(array) and array.data.device_id == self.device.id
 
     def create_context(self) -> AbstractContextManager[Any]:

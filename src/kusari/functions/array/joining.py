@@ -138,8 +138,12 @@ class SplitAxis(Op):
 
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
-        whole = (slice(None),) * (self.axis % x.ndim)
-        pieces = tuple([x[(*whole, piece)] for piece in self._slices(x.shape[self.axis])])
+        axis, slices = self.axis % x.ndim, self._slices(x.shape[self.axis])
+        if isinstance(x, np.ndarray) or any(not 0 <= s.start <= s.stop for s in slices):
+            whole = (slice(None),) * axis
+            pieces = tuple([x[(*whole, piece)] for piece in slices])
+        else:  # CuPy makes views twice as quickly this way
+            pieces = tuple(get_array_module(x).split(x, [s.start for s in slices[1:]], axis))
         self._shapes = [piece.shape for piece in pieces]
         return pieces
 
@@ -202,7 +206,6 @@ class Separate(Op):
             x = get_array_module(x).moveaxis(x, self.axis, 0)
         self._shape = x.shape[1:]
         if not isinstance(x, np.ndarray) and x.ndim > 1 and x.size and x.flags.c_contiguous:
-            # CuPy makes views twice as quickly this way.
             return tuple(get_array_module(x).split(x.reshape(-1, *x.shape[2:]), len(x)))
         return tuple(x if x.ndim > 1 else [x[i, ...] for i in range(len(x))])
 

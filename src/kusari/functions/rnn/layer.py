@@ -11,7 +11,7 @@ from kusari.autograd import Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.functions.activation.rectifiers import relu
 from kusari.functions.activation.squashing import sigmoid, tanh
-from kusari.functions.array.joining import Concat, concat, split_axis
+from kusari.functions.array.joining import Concat, SplitAxis, concat, split_axis
 from kusari.functions.checks import check_floats, check_shape
 from kusari.functions.connection.dense import linear
 from kusari.functions.rnn.fused import (
@@ -137,7 +137,7 @@ class RecurrentLayer(Fused):
             )
             gw_input = products.matmul(g_input.T, x.astype(dtype, copy=False))
             for joined in (gw_input, products.matmul(g_state.T, h_prev), gb_input, gb_state):
-                grads += list(joined.reshape(count, len(joined) // count, *joined.shape[1:]))
+                grads += SplitAxis(count, 0).forward((joined,))
         return tuple(
             grads[i].astype(value.dtype, copy=False) if i in needs else None
             for i, value in enumerate(inputs)

@@ -12,6 +12,7 @@ from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import get_array_module
+from kusari.backend.arrays import as_table
 from kusari.functions.array.joining import concat
 from kusari.functions.rnn.layer import split_rows
 from kusari.kernels.embedding import take_rows
@@ -48,7 +49,7 @@ class Reorder(Op):
 
     def forward(self, inputs: Arrays) -> Arrays:
         (x,) = inputs
-        order = get_array_module(x).asarray(self.order, np.int32)
+        order = as_table(get_array_module(x), self.order.astype(np.int32))
         return (take_rows(x, order) if (x.ndim, self.axis) == (2, 0) else x.take(order, self.axis),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from kusari.utils.array import Array, Shape
+from kusari.utils.array import GpuArray as Array
+from kusari.utils.array import Shape
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -80,16 +81,26 @@ def launch(source: str, name: str, grid: tuple[int, ...], threads: int, *args: A
     compiled(sys.modules["cupy"], source, name)(grid, (threads,), args)
 
 
+@functools.cache
+def _multiprocessors(module: Any, gpu: int) -> int:
+    return int(module.cuda.Device(gpu).attributes["MultiProcessorCount"])
+
+
 def launch_resident(source: str, name: str, blocks: int, *args: Any) -> None:
     """Launch up to `blocks` blocks that all run at once, so that they may wait for each other."""
-    most = cupy().cuda.Device().attributes["MultiProcessorCount"]
+    most = _multiprocessors(cupy(), cupy().cuda.runtime.getDevice())
     compiled(cupy(), source, name, True)((min(blocks, most),), (BLOCK,), args)
+
+
+@functools.cache
+def _struct_of(count: int) -> np.dtype:
+    return np.dtype(f"V{8 * count}")
 
 
 def by_value(*fields: Any) -> np.ndarray:
     """Return a struct of i64s and pointers. CuPy passes a NumPy array of one element by value."""
     numbers = [field if type(field) is int else field.data.ptr for field in fields]
-    return np.array(numbers, np.int64).view(f"V{8 * len(fields)}")
+    return np.array(numbers, np.int64).view(_struct_of(len(fields)))
 
 
 def over_elements(source: str, name: str, count: int, *args: Any, each: int = 1) -> None:

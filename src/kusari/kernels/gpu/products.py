@@ -46,7 +46,7 @@ def _multiply_stacks(a: Array, b: Array, y: Array) -> Array:
     (*stack, rows, columns), cuda = y.shape, cupy().cuda
     count, missing = math.prod(stack), (1,) * (_MOST_AXES - len(stack))
     fields = [*stack, *missing]
-    for x in b, a, y:
+    for x in [b, a, y]:
         fields += x.data.ptr, *x.strides[:-2], *missing
     table = empty(3, count, dtype=np.int64)
     over_elements("products", "list_matrices", count, by_value(*fields), table)

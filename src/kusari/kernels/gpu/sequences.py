@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kusari.backend.arrays import as_table
 from kusari.kernels.gpu.launch import (
     BLOCK,
     by_value,
@@ -65,10 +66,11 @@ def _steps(sizes: tuple[int, ...], reverse: bool, width: int) -> np.ndarray:
 
 def _all_steps(name: str, steps: np.ndarray, columns: int, length: int, *args: Any) -> None:
     """Launch a small layer, whose product has `columns` tiles across, each of `length` terms."""
-    team = min(BLOCK, max(32, 1 << (length // 8).bit_length() >> 1))
-    threads = columns * -(-int(steps[:, 1].max(initial=1)) // _ROWS) * team
-    plan, width = cupy().asarray(np.append(0, steps)), int(steps[:, 4].max(initial=1))
-    launch_resident("lstm", name, -(-threads // BLOCK), *args, plan, len(steps), width, team)
+    if len(steps):
+        team = min(BLOCK, max(32, 1 << (length // 8).bit_length() >> 1))
+        blocks = -(-columns * -(-int(steps[:, 1].max()) // _ROWS) * team // BLOCK)
+        plan = as_table(cupy(), steps.ravel()), len(steps), cupy().zeros(1, np.int64)
+        launch_resident("lstm", name, max(blocks, 1), *args, *plan, team)
 
 
 @fused

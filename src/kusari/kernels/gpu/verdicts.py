@@ -40,7 +40,7 @@ AGREES = "agrees"
 _TOLERANCE = {"e": 1e-2, "f": 5e-5}
 
 
-def _mapped(function: Callable[[np.ndarray], Array], value: Any) -> Any:
+def _mapped(function: Callable[[Any], Array], value: Any) -> Any:
     if type(value) is tuple:
         return tuple(_mapped(function, part) for part in value)
     return function(value) if isinstance(value, np.ndarray | np.generic) else value

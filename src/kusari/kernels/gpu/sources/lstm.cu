@@ -67,13 +67,14 @@ struct Step {
   i64 start, count, last_start, last_count, width;
 };
 
-// Calls visit(step, first row, column, is_real) for each tile of each step. `plan` holds a counter
-// at zero, and then the steps. All blocks are resident, so they can wait for each other.
+// Calls visit(step, first row, column, is_real) for each tile of each step. All blocks are
+// resident, so they can wait for each other; `arrivals` counts them from zero.
 template <class Visit>
-HELPER void over_tiles(i64* plan, i64 steps, int columns, int team, Visit visit) {
+HELPER void over_tiles(const Step* plan, i64 steps, i64* arrivals, int columns, int team,
+                       Visit visit) {
   const int teams = blockDim.x / team;
   for (i64 t = 0; t < steps; ++t) {
-    const Step s = ((const Step*)(plan + 1))[t];
+    const Step s = plan[t];
     const int tiles = columns * (int)((max(s.count, s.last_count) + ROWS - 1) / ROWS);
     for (int first = blockIdx.x * teams; first < tiles; first += gridDim.x * teams) {
       const int wanted = first + threadIdx.x / team, tile = min(wanted, tiles - 1);
@@ -82,8 +83,8 @@ HELPER void over_tiles(i64* plan, i64 steps, int columns, int team, Visit visit)
     }
     if (threadIdx.x == 0) {
       __threadfence();
-      atomicAdd((unsigned long long*)plan, 1ull);
-      while (*(volatile i64*)plan < (t + 1) * gridDim.x) continue;
+      atomicAdd((unsigned long long*)arrivals, 1ull);
+      while (*(volatile i64*)arrivals < (t + 1) * gridDim.x) continue;
       __threadfence();
     }
     __syncthreads();
@@ -149,10 +150,13 @@ KERNEL lstm_step_after(Layer layer, In product, Step s, i64 n) {
 }
 
 // A tile holds one unit's gates. Other teams overwrite h, so it is read from y or first_h.
-KERNEL lstm_steps(Layer layer, In weight, In first_h, i64* plan, i64 steps, i64 width, i64 team) {
+KERNEL lstm_steps(Layer layer, In weight, In first_h, const i64* table, i64 steps, i64* arrivals,
+                  i64 team) {
+  const Step* plan = (const Step*)table;
+  const i64 width = plan->width;
   __shared__ float lateral[256];
   const int lane = threadIdx.x % (int)team;
-  over_tiles(plan, steps, width, team, [&](Step s, i64 first, i64 unit, bool is_real) {
+  over_tiles(plan, steps, arrivals, width, team, [&](Step s, i64 first, i64 unit, bool is_real) {
     const auto state = [&](int offset) {
       const i64 row = min(first + offset, s.count - 1);
       return (row < s.last_count ? layer.y + s.last_start * width : first_h) + row * width;
@@ -182,11 +186,12 @@ KERNEL lstm_step_grad_after(LayerGrad layer, Step s, i64 n) {
 }
 
 // A tile holds four units. It first carries the last step's gradients to gh.
-KERNEL lstm_steps_grad(LayerGrad layer, In transposed_weight, i64* plan, i64 steps, i64 width,
-                       i64 team) {
+KERNEL lstm_steps_grad(LayerGrad layer, In transposed_weight, const i64* table, i64 steps,
+                       i64* arrivals, i64 team) {
+  const Step* plan = (const Step*)table;
   const int lane = threadIdx.x % (int)team;
-  const i64 length = 4 * width;
-  over_tiles(plan, steps, (width + 3) / 4, team, [&](Step s, i64 first, i64 four, bool is_real) {
+  const i64 width = plan->width, length = 4 * width, fours = (width + 3) / 4;
+  over_tiles(plan, steps, arrivals, fours, team, [&](Step s, i64 first, i64 four, bool is_real) {
     const auto slopes = [&](int offset) {
       return layer.g_gates + (s.last_start + min(first + offset, s.last_count - 1)) * length;
     };
