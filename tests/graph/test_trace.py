@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import kusari
 import kusari.functions as F
@@ -30,3 +31,23 @@ def test_one_array_given_twice_is_two_inputs():
     graph, out = trace(lambda a, scale, b: {"y": a - b * scale + x}, x, 2, b=x)
     assert [value.name for value in graph.inputs] == ["Input_0", "b"] and list(out) == ["y"]
     np.testing.assert_allclose(graph(5 * ones, ones)["y"].array, 3 + x.array)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, kusari.as_funcnode("Reads")])
+def test_reads_during_and_after_a_trace_are_in_c_order_and_stay_in_the_graph(wrap, rng):
+    conv, orders = L.Convolution2D(8, 8, 3, pad=1), []
+
+    def reads(h):
+        orders.append(h.array.flags.c_contiguous)
+        return h * 2
+
+    def model(x):
+        h = conv(x)
+        rows = h[:, 1:5]
+        return conv(wrap(reads)(h) + h), rows + kusari.Variable(rows.array)
+
+    x, other = rng.rand(2, 2, 8, 6, 6).astype("f")
+    graph, results = trace(model, x)
+    assert orders == [True] and results[0].array.flags.c_contiguous
+    for found, wanted in zip(graph(other), model(other), strict=True):
+        np.testing.assert_allclose(found.array, wanted.array, atol=1e-5)

@@ -19,7 +19,7 @@ NO_FORM = """
     digamma erfcinv erfcx erfinv lgamma log_ndtr ndtri polygamma zeta shift upsampling_2d
     roi_average_align_2d roi_average_pooling_2d roi_max_align_2d roi_max_pooling_2d
     deformable_convolution_2d_sampler spatial_transformer_sampler
-    gumbel_softmax rrelu simplified_dropconnect zoneout
+    gumbel_softmax rrelu simplified_dropconnect
 """  # those in the last line only in training, where they draw noise
 ROWS_WITHOUT = ("pad-median", "spatial_pyramid_pooling_2d-small")
 OPTIONS = onnxruntime.SessionOptions()
@@ -51,7 +51,7 @@ def test_exported(row):
         if function_of(row) in NO_FORM.split() or row.name.startswith(ROWS_WITHOUT):
             return
         raise
-    noisy = any(node.origin[0] in ("Dropout", "gaussian") for node in graph.nodes)
+    noisy = any(node.origin[0] in ("Dropout", "Zoneout", "gaussian") for node in graph.nodes)
     wanted = [y.array for y in graph.run(arrays)] if noisy else row.reference(*make(row.inputs))
     wanted = wanted if isinstance(wanted, tuple | list) else [wanted]
     for proto in protos:

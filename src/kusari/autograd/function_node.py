@@ -207,8 +207,7 @@ class FunctionNode:
         self._tell(after, arrays)
         if config.debug and isinstance(results, tuple):
             diagnostics.check_no_nan(self, results, "forward")
-        # A recorder knows arrays by identity, so those that it has seen must stay.
-        return arrays, results, None if users or recorder else UNREAD
+        return arrays, results, None if users else UNREAD
 
     def _tell(self, callbacks: Iterable[Callable[..., None]], arrays: Arrays, *more: Any) -> None:
         for callback in callbacks:

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+followers: list[Callable[[Array, Array], None]] = []
+"""Each is told of an array and its converted successor, since a trace knows arrays by identity."""
+
 
 def c_ordered(array: Array) -> Array:
     """Return `array` if it is C-contiguous or None, and otherwise such a copy."""
@@ -72,6 +75,8 @@ class _Replaced(Guard):
 
 
 def _replace(node: VariableNode, old: Array, new: Array) -> None:
+    for follower in followers.copy():
+        follower(old, new)
     if (variable := node._variable()) is not None:
         variable._whole = None
         if variable._data[0] is old:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import FunctionAdapter, FunctionHook, FunctionNode, Variable, peek
+from kusari.autograd import FunctionAdapter, FunctionHook, FunctionNode, Variable, peek, seam
 from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import is_array
 from kusari.functions.array.shapes import Identity
@@ -79,6 +79,10 @@ class Recorder(Builder):
     def _find(self, array: Array) -> Value | None:
         reference, value = self._known.get(id(array), (None, None))
         return value if reference is not None and reference() is array else None
+
+    def _follow(self, old: Array, new: Array) -> None:
+        if (value := self._find(old)) is not None:
+            self._note(new, value)
 
     def value(self, array: Array) -> Value:
         return self._find(array) or self._note(array, self.constant(array))
@@ -150,7 +154,7 @@ class Recorder(Builder):
         Tree(out, results)
         for y in results:
             if isinstance(y, Variable) and self._find(peek(y)) is not None:
-                y.array = _afresh(peek(y))
+                y.array = _afresh(y.array)
         bound = inspect.signature(function).bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = [self.value(peek(x)) if is_operand(x) else x for x in bound.arguments.values()]
@@ -193,9 +197,13 @@ class Recorder(Builder):
                 for x, key in zip(leaves, arguments.keys, strict=True)
             ]
             args, kwargs = arguments(leaves)
-            with _Observer():
-                thread_hooks.recorder = self
-                out = watch(self.whereabouts, model, *args, **kwargs)
+            try:
+                seam.followers.append(self._follow)
+                with _Observer():
+                    thread_hooks.recorder = self
+                    out = watch(self.whereabouts, model, *args, **kwargs)
+            finally:
+                seam.followers.remove(self._follow)
         self.whereabouts.listeners.clear()
         for link in self.whereabouts.links:  # for the weights that a first call creates
             self._bind_weights(link)
@@ -217,8 +225,9 @@ def _stand_in(x: Any) -> Any:
     """Keep an input apart from other uses of its array, and let gradients through."""
     if not isinstance(x, Variable):
         return _afresh(x)
+    array = x.array
     twin = Identity().apply((x,))[0] if x.requires_grad else Variable(None, requires_grad=False)
-    twin.array = _afresh(peek(x))
+    twin.array = _afresh(array)
     return twin
 
 
