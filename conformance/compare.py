@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 ROOT = Path(__file__).parents[1]
-SUITES = ["operations", "layers", "pickles", "training"]
+SUITES = ["operations", "layers", "pickles", "training", "caffe"]
 OPTIONAL_SUITES = ["architectures"]  # needs chainercv2 in both environments
 
 

@@ -139,8 +139,6 @@ def test_chainerx_and_ideep_report_themselves_unavailable():
     "module, name, word",
     [
         ("chainerx", "array", "ChainerX"),
-        ("chainer.links.caffe", "CaffeFunction", "Caffe"),
-        ("chainer.exporters.caffe", "export", "Caffe"),
         ("chainer.links", "TheanoFunction", "Theano"),
         ("chainermn.communicators._memory_utility", "DeviceMemory", "NCCL"),
     ],

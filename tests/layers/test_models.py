@@ -55,8 +55,6 @@ def test_resnet_matches_chainer():
 
 def test_weights_load_from_a_path_or_from_the_data_set_root(inception, tmp_path, monkeypatch):
     monkeypatch.setattr("kusari.models.base.get_dataset_directory", lambda *_, **__: tmp_path)
-    with pytest.raises(FileNotFoundError, match=r"bvlc_googlenet\.npz.*Caffe"):
-        L.GoogLeNet()
     path = tmp_path / "bvlc_googlenet.npz"
     kusari.serializers.save_npz(path, inception, compression=False)
     for model in L.GoogLeNet(), L.GoogLeNet(path):
@@ -76,11 +74,9 @@ def test_predict_averages_ten_crops(inception, monkeypatch):
     assert oversample([x], (224, 200)).shape == (10, 3, 224, 200)
 
 
-def test_unknown_layers_and_caffe_are_refused(inception):
+def test_unknown_layers_are_refused(inception):
     with pytest.raises(ValueError, match=r"'fc7'.*'pool5'"):
         inception.extract([PICTURE], ["fc7"])
-    with pytest.raises(NotImplementedError, match="Caffe"):
-        L.VGG16Layers.convert_caffemodel_to_npz("a.caffemodel", "a.npz")
 
 
 def test_prepare_takes_any_form_of_picture():

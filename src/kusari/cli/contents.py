@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kusari.links.caffe import reading as caffe
+from kusari.links.caffe.function import IDLE
+from kusari.links.caffe.layers import READERS
 from kusari.nnp.archive import Archive
 from kusari.nnp.functions.table import unsupported
 from kusari.nnp.limits import Limits, NnpError, listed, unknown
@@ -127,6 +131,27 @@ def _onnx(path: str) -> Contents:
     return Contents("ONNX", outline.weights, [outline])
 
 
+def _caffe(path: str, is_text: bool) -> Contents:
+    net = caffe.read_net(None, path) if is_text else caffe.read_net(path)
+    inputs = caffe.inputs_of(net)
+    outline = Outline(str(net.name), list(inputs), caffe.outputs_of(net))
+    outline.tensors = {name: Tensor("float32", shape) for name, shape in inputs.items() if shape}
+    for layer in caffe.layers_of(net):
+        if (kind := caffe.type_of(layer)) not in caffe.SOURCES:
+            shapes = {f"{layer.name}/{i}": caffe.shape_of(x) for i, x in enumerate(layer.blobs)}
+            outline.weights |= {name: Tensor("float32", shape) for name, shape in shapes.items()}
+            outline.layers.append(Layer(str(layer.name), kind, [*layer.bottom, *shapes], layer.top))
+    if lacking := {layer.type for layer in outline.layers} - {*READERS, *IDLE, "Split"}:
+        outline.notes.append(f"unsupported layers: {listed(sorted(lacking), 50)}")
+    return Contents("Caffe", outline.weights, [outline])
+
+
+def _is_caffe_text(path: str) -> bool:
+    """NNabla has used the same suffix."""
+    with open(path, "rb") as file:
+        return re.search(rb"(?m)^[^#\n]*\blayers?\s*:?\s*\{", file.read(2**16)) is not None
+
+
 def _npz(path: str) -> Contents:
     arrays, npy = {}, np.lib.format
     with reading(path, "npz"), zipfile.ZipFile(path) as archive:
@@ -175,8 +200,12 @@ def read_contents(path: str, limits: Limits, network: str | None = None) -> Cont
         return _hdf5(path)
     if head[5:] == b"\0\0\0{" or suffix == ".safetensors":
         return _safetensors(path)
+    if suffix == ".caffemodel" or (suffix == ".prototxt" and _is_caffe_text(path)):
+        return _caffe(path, suffix == ".prototxt")
     if suffix in (".nnp", ".nntxt", ".prototxt", ".protobuf"):
         return _nnp(path, limits, network)
     if suffix == ".onnx" or head.startswith(b"\x08"):
         return _onnx(path)
-    raise DamagedFileError(f"{path} is damaged, or is no NNP, ONNX, npz, HDF5 or safetensors file.")
+    raise DamagedFileError(
+        f"{path} is damaged, or is no NNP, ONNX, Caffe, npz, HDF5 or safetensors file."
+    )

@@ -1,4 +1,4 @@
-"""Show what an NNP, ONNX, npz, HDF5 or safetensors file holds, or draw its graph."""
+"""Show what an NNP, ONNX, Caffe, npz, HDF5 or safetensors file holds, or draw its graph."""
 
 from __future__ import annotations
 

@@ -29,8 +29,9 @@ chainer.distribution -> distributions:
 chainer.distributions -> distributions: bernoulli beta categorical cauchy chisquare dirichlet
     exponential gamma geometric gumbel independent laplace log_normal multivariate_normal normal
     one_hot_categorical pareto poisson uniform utils
-chainer.exporters -> : caffe
 chainer.flag -> compat.flags:
+chainer.exporters -> exporters:
+chainer.exporters.caffe -> exporters.caffe:
 chainer.function -> autograd configuration:
 chainer.function_hook -> autograd:
 chainer.function_hooks -> function_hooks: cuda_profile cupy_memory_profile debug_print timer
@@ -83,7 +84,7 @@ chainer.link_hook -> links.link_hook compat.internals:
 chainer.link_hooks -> link_hooks: spectral_normalization timer weight_standardization
 chainer.links -> links models:
 chainer.links.activation -> links: maxout prelu simplified_dropconnect swish
-chainer.links.caffe -> : caffe_function protobuf3
+chainer.links.caffe -> compat.caffe_function: caffe_function protobuf3
 chainer.links.connection -> links compat.internals: bias bilinear convolution_2d convolution_nd
     deconvolution_2d deconvolution_nd deformable_convolution_2d depthwise_convolution_2d
     dilated_convolution_2d embed_id highway inception inceptionbn linear local_convolution_2d
@@ -245,12 +246,9 @@ ALIASES = {
 }
 """Modules that are other modules."""
 
-_CAFFE = "Kusari has no Caffe support. Convert the model with Chainer once, and load its npz file."
 _THEANO = "Kusari has no Theano support. Write the operation as a FunctionNode."
 _NCCL = "Kusari has none of these NCCL internals. Use the communicator's collectives."
 LEFT_OUT = {
-    "chainer.exporters": _CAFFE,
-    "chainer.links.caffe": _CAFFE,
     "chainer.functions.theano": _THEANO,
     "chainer.links.theano": _THEANO,
     "chainer.links.TheanoFunction": _THEANO,

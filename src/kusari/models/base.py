@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from kusari import configuration, initializers
 from kusari.autograd import Operand, Variable
-from kusari.dataset import get_dataset_directory
+from kusari.dataset import cached_download, get_dataset_directory
 from kusari.links.chain import Chain
+from kusari.links.link import Link
+from kusari.models import caffe_weights
 from kusari.models import images as pictures
-from kusari.serializers import load_npz
+from kusari.serializers import load_npz, save_npz
 from kusari.utils.argument import parse_kwargs
 from kusari.utils.array import Array
+from kusari.utils.files import PathLike
 
 Stages = dict[str, list[Callable[[Any], Variable]]]
 
-_NO_CAFFE = "Kusari does not read Caffe models. Convert yours to an npz file with Chainer once."
 _RETIRED = {
     "test": "There is no test argument. Use using_config('train', False).",
     "train": "There is no train argument. Use using_config('train', False).",
@@ -31,28 +33,52 @@ class ImageClassifier(Chain):
     """A network whose stages have names, by which `forward` and `extract` return their outputs.
 
     Args:
-        pretrained_model: An npz file, None for random weights, or "auto" for the file that
-            Chainer keeps under the data set root. Nothing is downloaded.
+        pretrained_model: An npz file, None for random weights, or "auto" for the published
+            ImageNet weights, which are converted from Caffe once and kept under the data set root.
     """
 
     _prepare: Callable[..., Array]
     _features = "pool5"
+    _published_at: str
     _branches_from: dict[str, str] = {}
 
     def __init__(self, pretrained_model: Any, file_name: str, initializer: Any) -> None:
         super().__init__()
+        caffemodel = None
         if pretrained_model == "auto":
-            folder = get_dataset_directory("pfnet/chainer/models", create_directory=False)
+            folder = get_dataset_directory("pfnet/chainer/models")
             pretrained_model = os.path.join(folder, file_name)
             if not os.path.exists(pretrained_model):
-                raise FileNotFoundError(
-                    f"There are no weights at {pretrained_model}. Put that file there, pass "
-                    f"another's path, or pass pretrained_model=None for random ones. {_NO_CAFFE}"
-                )
+                caffemodel = self._published(pretrained_model.removesuffix("npz") + "caffemodel")
         with self.init_scope():
             self._build(initializers.Zero() if pretrained_model else initializer)
-        if pretrained_model:
+        if caffemodel:
+            self._convert(caffemodel, pretrained_model)
+        elif pretrained_model:
             load_npz(pretrained_model, self)
+
+    def _published(self, path: str) -> str:
+        """Return the Caffe model: the one at `path`, or a download if its place is a folder."""
+        if os.path.exists(path):
+            return path
+        name, failure = os.path.basename(path), None
+        if self._published_at.endswith("/"):
+            try:
+                return cached_download(self._published_at + name)
+            except OSError as error:
+                failure = error
+        raise FileNotFoundError(
+            f"There are no weights at {path}. Put the Caffe model {name} from {self._published_at} "
+            "there, pass the path of an npz file, or pass pretrained_model=None for random weights."
+        ) from failure
+
+    def _caffe_names(self) -> Iterator[tuple[Link, str]]:
+        """Yield each layer with weights, and its name in the Caffe model."""
+        return ((link, name) for name, link in self._named_children())
+
+    def _convert(self, path_caffemodel: PathLike, path_npz: PathLike) -> None:
+        caffe_weights.fill(self._caffe_names(), path_caffemodel)
+        save_npz(path_npz, self, compression=False)
 
     def _build(self, initialW: Any) -> None:
         raise NotImplementedError
@@ -67,8 +93,9 @@ class ImageClassifier(Chain):
         return list(self.functions)
 
     @classmethod
-    def convert_caffemodel_to_npz(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError(_NO_CAFFE)
+    def convert_caffemodel_to_npz(cls, path_caffemodel: PathLike, path_npz: PathLike) -> None:
+        """Write the weights of this network's published Caffe model as an npz file."""
+        cls(None)._convert(path_caffemodel, path_npz)  # type: ignore[call-arg]
 
     def forward(
         self, x: Operand, layers: Iterable[str] | None = None, **kwargs: Any

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from kusari import functions as F
 from kusari import initializers
 from kusari.links import Convolution2D, Inception, Linear
+from kusari.links.link import Link
 from kusari.models.base import ImageClassifier, Stages
 from kusari.models.images import to_bgr
 from kusari.utils.array import Array
@@ -26,6 +27,14 @@ _INCEPTIONS = {
     "5a": (832, 256, 160, 320, 32, 128, 128),
     "5b": (832, 384, 192, 384, 48, 128, 128),
 }
+_CAFFE_BRANCHES = {
+    "conv1": "1x1",
+    "proj3": "3x3_reduce",
+    "conv3": "3x3",
+    "proj5": "5x5_reduce",
+    "conv5": "5x5",
+    "projp": "pool_proj",
+}
 
 
 def prepare(image: Any, size: Sequence[int] | None = (224, 224)) -> Array:
@@ -37,6 +46,7 @@ class GoogLeNet(ImageClassifier):
     """Stages: "conv1" to "pool5", "loss3_fc" and "prob"; side heads "loss1_fc2", "loss2_fc2"."""
 
     _prepare = staticmethod(prepare)
+    _published_at = "http://dl.caffe.berkeleyvision.org/"
     _branches_from = {"loss1_fc2": "inception_4a", "loss2_fc2": "inception_4d"}
 
     def __init__(self, pretrained_model: Any = "auto") -> None:
@@ -54,6 +64,18 @@ class GoogLeNet(ImageClassifier):
             setattr(self, f"{head}_conv", conv(channels, 128, 1))
             setattr(self, f"{head}_fc1", linear(2048, 1024))
             setattr(self, f"{head}_fc2", linear(1024, 1000))
+
+    def _caffe_names(self) -> Iterator[tuple[Link, str]]:
+        yield self.conv1, "conv1/7x7_s2"
+        yield self.conv2_reduce, "conv2/3x3_reduce"
+        yield self.conv2, "conv2/3x3"
+        for name in _INCEPTIONS:
+            for own, theirs in _CAFFE_BRANCHES.items():
+                yield self[f"inc{name}"][own], f"inception_{name}/{theirs}"
+        yield self.loss3_fc, "loss3/classifier"
+        for head in "loss1", "loss2":
+            for own, theirs in ("conv", "conv"), ("fc1", "fc"), ("fc2", "classifier"):
+                yield self[f"{head}_{own}"], f"{head}/{theirs}"
 
     @property
     def functions(self) -> Stages:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kusari import functions as F
@@ -11,9 +11,11 @@ from kusari import initializers
 from kusari.autograd import Operand, Variable
 from kusari.links import BatchNormalization, Convolution2D, Linear
 from kusari.links.chain import Chain
+from kusari.links.link import Link
 from kusari.models.base import ImageClassifier, Stages
 from kusari.models.images import to_bgr
 from kusari.utils.array import Array
+from kusari.utils.files import PathLike
 
 __all__ = [
     "BottleneckA",
@@ -127,6 +129,8 @@ class ResNetLayers(ImageClassifier):
     """Stages: "conv1", "pool1", "res2" to "res5", "pool5", "fc6" and "prob"."""
 
     _prepare = staticmethod(prepare)
+    _published_at = "https://github.com/KaimingHe/deep-residual-networks"
+    _n_layers = 50
 
     def __init__(self, pretrained_model: Any, n_layers: int, downsample_fb: bool = False) -> None:
         if n_layers not in _DEPTHS:
@@ -144,6 +148,25 @@ class ResNetLayers(ImageClassifier):
             setattr(self, f"res{i + 2}", BuildingBlock(*shape, initialW, self._downsample_fb))
             channels = 4 * width
         self.fc6 = Linear(channels, 1000)
+
+    def _caffe_names(self) -> Iterator[tuple[Link, str]]:
+        yield from ((self.conv1, "conv1"), (self.bn1, "{}_conv1"), (self.fc6, "fc1000"))
+        for stage in range(2, 6):
+            block = self[f"res{stage}"]
+            for i, own in enumerate(block._forward):
+                # Only the long stages of the deeper networks number their units.
+                is_numbered = stage in (3, 4) and self._depths != _DEPTHS[50]
+                unit = f"{stage}{own if is_numbered else 'abcdef'[i]}"
+                for n, branch in enumerate(("2a", "2b", "2c", "1")[: 3 if i else 4], 1):
+                    yield block[own][f"conv{n}"], f"res{unit}_branch{branch}"
+                    yield block[own][f"bn{n}"], f"{{}}{unit}_branch{branch}"
+
+    @classmethod
+    def convert_caffemodel_to_npz(
+        cls, path_caffemodel: PathLike, path_npz: PathLike, n_layers: int | None = None
+    ) -> None:
+        """Write the published Caffe model of `n_layers`, by default this class's, as npz."""
+        ResNetLayers(None, n_layers or cls._n_layers)._convert(path_caffemodel, path_npz)
 
     @property
     def functions(self) -> Stages:
@@ -167,12 +190,16 @@ class ResNet50Layers(ResNetLayers):
 class ResNet101Layers(ResNetLayers):
     """ResNet with 33 units."""
 
+    _n_layers = 101
+
     def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
         super().__init__(pretrained_model, 101, downsample_fb)
 
 
 class ResNet152Layers(ResNetLayers):
     """ResNet with 50 units."""
+
+    _n_layers = 152
 
     def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
         super().__init__(pretrained_model, 152, downsample_fb)

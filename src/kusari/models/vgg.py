@@ -34,6 +34,7 @@ class VGGLayers(ImageClassifier):
     _prepare = staticmethod(prepare)
     _features = "fc7"
     _n_layers = 16
+    _published_at = "https://www.robots.ox.ac.uk/~vgg/software/very_deep/caffe/"
 
     def __init__(self, pretrained_model: Any = "auto", n_layers: int = 16) -> None:
         if n_layers not in _DEPTHS:

@@ -7,9 +7,8 @@ import re
 from typing import Any
 
 from kusari.utils.extras import require
+from kusari.utils.messages import message_classes
 
-# A field is name:type=number. The type is int64 unless given, * repeats it, and the number is one
-# more than the previous field's unless given.
 _MESSAGES = {
     "Shape": "dim:*int64",
     "NNablaProtoBuf": "network:*Network=100 parameter:*Parameter=200 optimizer:*Task=400 "
@@ -134,27 +133,11 @@ def protobuf(module: str) -> Any:
 
 @functools.cache
 def _classes() -> dict[str, Any]:
-    descriptors = protobuf("descriptor_pb2")
-    known = descriptors.FieldDescriptorProto
     messages = dict(_MESSAGES)
     for kind, (place, fields) in _ARGUMENTS.items():
         messages[f"{kind}Parameter"] = fields
         messages["Function"] += f" {ARGUMENT_FIELDS[kind]}:{kind}Parameter={place}"
-    file = descriptors.FileDescriptorProto(name="nnp.proto", syntax="proto3")
-    for name, fields in messages.items():
-        described, number = file.message_type.add(name=name), 0
-        for field, many, kind, given in re.findall(r"(\w+):?(\*?)(\w*)=?(\d*)", fields):
-            number = int(given or number + 1)
-            label = known.LABEL_REPEATED if many else known.LABEL_OPTIONAL
-            added = described.field.add(name=field, number=number, label=label)
-            if kind in messages:
-                added.type, added.type_name = known.TYPE_MESSAGE, f".{kind}"
-            else:
-                added.type = getattr(known, f"TYPE_{(kind or 'int64').upper()}")
-    pool = protobuf("descriptor_pool").DescriptorPool()
-    pool.Add(file)
-    make = protobuf("message_factory").GetMessageClass
-    return {name: make(pool.FindMessageTypeByName(name)) for name in messages}
+    return message_classes(protobuf, "proto3", messages)
 
 
 def message(kind: str, /, **fields: Any) -> Any:
