@@ -13,7 +13,7 @@ import numpy as np
 from kusari import functions as F
 from kusari.autograd import Variable, peek
 
-Pair = tuple[int, int]
+Pair = tuple[int, ...]
 _NONE = ((0, 0), (0, 0))
 
 
