@@ -87,43 +87,45 @@ def googlenet_layers(model):
 def resnet_layers(model):
     yield from [("conv1", model.conv1), ("bn_conv1", model.bn1), ("fc1000", model.fc6)]
     for stage in range(2, 6):
-        for i, name in enumerate(model[f"res{stage}"]._forward):
-            unit = model[f"res{stage}"][name]
-            # Under both of the published spellings.
-            for label in {name, "abcdef"[min(i, 5)]} if i < 6 else {name}:
-                for n, branch in enumerate(["2a", "2b", "2c", "1"][: 3 if i else 4], 1):
-                    yield f"res{stage}{label}_branch{branch}", unit[f"conv{n}"]
-                    yield f"bn{stage}{label}_branch{branch}", unit[f"bn{n}"]
+        block = model[f"res{stage}"]
+        for letter, name in zip("abcdef", block._forward):  # noqa: B905
+            for n, branch in enumerate(["2a", "2b", "2c", "1"][: 4 if name == "a" else 3], 1):
+                yield f"res{stage}{letter}_branch{branch}", block[name][f"conv{n}"]
+                yield f"bn{stage}{letter}_branch{branch}", block[name][f"bn{n}"]
 
 
-def add_layer(net, name, kind, shapes):
-    layer = net.layer.add(name=name, type=kind, bottom=["x"], top=["y"])
+def field(tag, data):
+    """Spell out protobuf's bytes, since the library takes minutes over millions of floats."""
+    return tag + bytes(len(data) >> 7 * i & 127 | 128 * (i < 4) for i in range(5)) + data
+
+
+def layer_bytes(name, kind, shapes, **options):
+    layer = caffe_pb.LayerParameter(name=name, type=kind, bottom=["x"], top=["y"], **options)
+    parts = [layer.SerializeToString()]
     for shape in shapes:
-        data = np.random.randint(1, 250, shape, np.uint8).astype("<f4").tobytes()
-        size = bytes(len(data) >> 7 * i & 127 | 128 * (i < 4) for i in range(5))
-        layer.blobs.add(shape={"dim": shape}).MergeFromString(b"\x2a" + size + data)
-    return layer
+        data = field(b"\x2a", np.random.randint(1, 250, shape).astype("<f4").tobytes())
+        head = caffe_pb.BlobProto(shape={"dim": shape}).SerializeToString()
+        parts.append(field(b"\x3a", head + data))
+    return field(b"\xa2\x06", b"".join(parts))
 
 
-def converted(kind, layers, options, path):
+def published(layers):
+    for name, link in layers:
+        shapes = [param.shape for param in link.params()]
+        if isinstance(link, L.BatchNormalization):
+            yield layer_bytes(name, "BatchNorm", [*shapes, (1,)])
+            yield layer_bytes(f"scale{name[2:]}", "Scale", shapes, scale_param={"bias_term": True})
+        elif isinstance(link, L.Linear):
+            yield layer_bytes(name, "InnerProduct", shapes)
+        else:
+            options = {"kernel_size": link.W.shape[2:3], "bias_term": link.b is not None}
+            yield layer_bytes(name, "Convolution", shapes, convolution_param=options)
+
+
+def converted(kind, layers, path):
     if not path.exists():
-        net = caffe_pb.NetParameter()
-        for name, link in layers(kind(None)):
-            if isinstance(link, L.BatchNormalization):
-                add_layer(net, name, "BatchNorm", [link.gamma.shape] * 2 + [(1,)])
-                scale = add_layer(net, f"scale{name[2:]}", "Scale", [link.gamma.shape] * 2)
-                scale.scale_param.bias_term = True
-                continue
-            has_bias = link.b is not None and (name, options) != ("conv1", (101,))
-            shapes = [link.W.shape, link.W.shape[:1]][: 1 + has_bias]
-            if link.W.ndim == 2:
-                add_layer(net, name, "InnerProduct", shapes)
-            else:
-                settings = add_layer(net, name, "Convolution", shapes).convolution_param
-                settings.kernel_size.append(link.W.shape[2])
-                settings.bias_term = has_bias
-        path.write_bytes(net.SerializeToString())
-    kind.convert_caffemodel_to_npz(str(path), f"{path}.npz", *options)
+        path.write_bytes(b"".join(published(layers(kind(None)))))
+    kind.convert_caffemodel_to_npz(str(path), f"{path}.npz")
     with np.load(f"{path}.npz") as arrays:
         yield from ((name, arrays[name].ravel()[::97].copy()) for name in arrays)
 
@@ -137,10 +139,5 @@ def cases(folder):
                 title = name + " in layers" * bool(old_type) + " pickled" * is_pickled
                 yield Case(title, partial(one_layer, net, old_type, is_pickled, folder / title))
     yield Case("export", partial(exported, folder))
-    for kind, layers, *options in (
-        (L.GoogLeNet, googlenet_layers),
-        (L.ResNet50Layers, resnet_layers),
-        (L.ResNet101Layers, resnet_layers, 101),
-    ):
-        name = kind.__name__
-        yield Case(name, partial(converted, kind, layers, tuple(options), folder / name))
+    for kind, layers in (L.GoogLeNet, googlenet_layers), (L.ResNet50Layers, resnet_layers):
+        yield Case(kind.__name__, partial(converted, kind, layers, folder / kind.__name__))

@@ -119,6 +119,13 @@ def forget(func: Callable[..., Any], *xs: Operand) -> Any:
     other state that changes in between, such as that of a stateful recurrent link; on the CPU,
     a second result that differs gives a warning.
 
+    Args:
+        func: A function or a link that takes Variables, and returns one or a tuple of them.
+        *xs: Its inputs, of any shapes.
+
+    Returns:
+        What `func` returns.
+
     >>> x = Variable(np.array(3.0))
     >>> forget(lambda h: h * h * h, x).backward()
     >>> x.grad

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -70,6 +71,13 @@ def of_rank(function: Function, ndim: int) -> Function:
         return function(x, *args, **kwargs)
 
     checked.__name__ = checked.__qualname__ = name  # by which it is also pickled
+    axes = ("length",) if ndim == 1 else ("depth", "height", "width")[-ndim:]
+    # The examples are on images.
+    text = inspect.getdoc(function) or ""
+    text = text if ndim == 2 else text.partition("\n\n>>>")[0]
+    for stem, prefix in ("*size", ""), ("*ksize", "kernel "), ("*out_size", "out "):
+        text = text.replace(stem, ", ".join(prefix + axis for axis in axes))
+    checked.__doc__ = text.replace(function.__name__, name)
     return cast(Function, checked)
 
 

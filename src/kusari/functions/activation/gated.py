@@ -11,8 +11,10 @@ from kusari.functions.checks import check_choice
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise, ElementwiseGrad
 from kusari.functions.math.exponential import Exp
+from kusari.functions.shared_docs import ELEMENTWISE
 from kusari.kernels import gating
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["gelu", "silu"]
@@ -76,6 +78,7 @@ class SiLU(_Gated):
         return gate * (1 - gate) * (2 + x * (1 - 2 * gate))
 
 
+@shares(ELEMENTWISE)
 def gelu(x: Operand, approximate: str = "none") -> Variable:
     """Return ``x * ndtr(x)``, the Gaussian error linear unit.
 
@@ -89,6 +92,7 @@ def gelu(x: Operand, approximate: str = "none") -> Variable:
     return (GELU() if approximate == "none" else TanhGELU()).apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def silu(x: Operand) -> Variable:
     """Return ``x * sigmoid(x)``."""
     return SiLU().apply((x,))[0]

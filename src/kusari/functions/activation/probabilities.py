@@ -10,9 +10,11 @@ from kusari.autograd.function_node import Arrays
 from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.math.exponential import Exp
 from kusari.functions.math.sums import Sum
+from kusari.functions.shared_docs import ALONG_AXIS
 from kusari.kernels import softmax as kernels
 from kusari.kernels.layout import as_matrix
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["log_softmax", "softmax"]
 
@@ -57,6 +59,7 @@ class LogSoftmax(_AlongAxis):
         return (self._by_rows(kernels.log_softmax_grad, y, gy),)
 
 
+@shares(ALONG_AXIS)
 def softmax(x: Operand, axis: int = 1) -> Variable:
     """Return ``exp(x)``, scaled to sum to 1 along `axis`.
 
@@ -66,6 +69,7 @@ def softmax(x: Operand, axis: int = 1) -> Variable:
     return Softmax(axis).apply((x,))[0]
 
 
+@shares(ALONG_AXIS)
 def log_softmax(x: Operand, axis: int = 1) -> Variable:
     """Return the logarithm of `softmax`, which stays exact where that would round to 0."""
     return LogSoftmax(axis).apply((x,))[0]

@@ -9,8 +9,10 @@ from kusari.autograd import Operand, Variable, peek
 from kusari.functions.activation.squashing import Sigmoid
 from kusari.functions.elementwise import Elementwise, ElementwiseGrad
 from kusari.functions.math.arithmetic import times
+from kusari.functions.shared_docs import ELEMENTWISE
 from kusari.kernels import activation
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["clipped_relu", "elu", "leaky_relu", "relu", "relu6", "softplus"]
 
@@ -119,6 +121,7 @@ class Softplus(Elementwise):
         return g("mul", g("softplus", g("mul", x, self.beta)), 1 / self.beta)
 
 
+@shares(ELEMENTWISE)
 def relu(x: Operand) -> Variable:
     """Return ``max(x, 0)``.
 
@@ -128,26 +131,47 @@ def relu(x: Operand) -> Variable:
     return ReLU().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def clipped_relu(x: Operand, z: float = 20.0) -> Variable:
-    """Return ``min(max(x, 0), z)``."""
+    """Return ``min(max(x, 0), z)``.
+
+    Args:
+        z: The upper limit.
+    """
     return ClippedReLU(z).apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def relu6(x: Operand) -> Variable:
     """Return ``min(max(x, 0), 6)``."""
     return ClippedReLU(6.0).apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def leaky_relu(x: Operand, slope: float = 0.2) -> Variable:
-    """Return `x` where it is positive, and ``slope * x`` elsewhere."""
+    """Return `x` where it is positive, and ``slope * x`` elsewhere.
+
+    Args:
+        slope: The factor for negative elements.
+    """
     return LeakyReLU(slope).apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def elu(x: Operand, alpha: float = 1.0) -> Variable:
-    """Return `x` where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere."""
+    """Return `x` where it is positive, and ``alpha * (exp(x) - 1)`` elsewhere.
+
+    Args:
+        alpha: The result tends to ``-alpha`` far below 0.
+    """
     return ELU(alpha).apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def softplus(x: Operand, beta: float = 1.0) -> Variable:
-    """Return ``log(1 + exp(beta * x)) / beta``, without overflow."""
+    """Return ``log(1 + exp(beta * x)) / beta``, without overflow.
+
+    Args:
+        beta: The sharpness. The larger it is, the nearer the result is to `relu`.
+    """
     return Softplus(beta).apply((x,))[0]

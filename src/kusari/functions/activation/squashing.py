@@ -7,7 +7,9 @@ from typing import Any
 
 from kusari.autograd import Operand, Variable
 from kusari.functions.elementwise import Elementwise, ElementwiseGrad
+from kusari.functions.shared_docs import ELEMENTWISE
 from kusari.kernels import activation
+from kusari.utils.docstrings import shares
 
 __all__ = ["sigmoid", "tanh"]
 
@@ -46,11 +48,21 @@ class TanhGrad(ElementwiseGrad):
         return -2 * g * gy * y, TanhGrad().on(y, g)
 
 
+@shares(ELEMENTWISE)
 def sigmoid(x: Operand) -> Variable:
-    """Return ``1 / (1 + exp(-x))``."""
+    """Return ``1 / (1 + exp(-x))``.
+
+    >>> sigmoid(np.array([0.0, 1000.0]))
+    variable([0.5, 1. ])
+    """
     return Sigmoid().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def tanh(x: Operand) -> Variable:
-    """Return the hyperbolic tangent."""
+    """Return the hyperbolic tangent.
+
+    >>> tanh(np.array([0.0, 1000.0]))
+    variable([0., 1.])
+    """
     return Tanh().apply((x,))[0]

@@ -23,8 +23,10 @@ from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math import extrema
 from kusari.functions.math.arithmetic import MulConstant, times
+from kusari.functions.shared_docs import ALONG_AXIS, ELEMENTWISE
 from kusari.kernels import activation, elementwise
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["crelu", "hard_sigmoid", "maxout", "prelu", "rrelu", "selu", "swish"]
@@ -81,37 +83,69 @@ class HardSigmoid(Elementwise):
         return (PiecewiseGrad(activation.clip_grad, -2.5, 2.5).on(x, MulConstant(0.2).on(gy)),)
 
 
+@shares(ELEMENTWISE)
 def hard_sigmoid(x: Operand) -> Variable:
     """Return ``0.2 * x + 0.5``, limited to the interval from 0 to 1."""
     return HardSigmoid().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def prelu(x: Operand, W: Operand) -> Variable:
-    """Multiply the negative elements by `W`, whose axes are those of `x` after the first."""
+    """Return `x` where it is positive, and ``W * x`` elsewhere.
+
+    Args:
+        x: ``(batch, *W.shape, ...)``.
+        W: The slopes: ``(channels,)`` for one per channel, or ``()`` for one in all.
+    """
     return PReLUFunction().apply((x, W))[0]
 
 
+@shares(ELEMENTWISE)
 def swish(x: Operand, beta: Operand) -> Variable:
-    """Return ``x * sigmoid(beta * x)``. The axes of `beta` are those of `x` after the first."""
+    """Return ``x * sigmoid(beta * x)``.
+
+    Args:
+        x: ``(batch, *beta.shape, ...)``.
+        beta: The sharpness: ``(channels,)`` for one per channel, or ``()`` for one in all.
+    """
     _check_per_channel("beta", x, beta)
     y: Variable = x * sigmoid(as_variable(x) * _per_channel(beta, x))
     return y
 
 
+@shares(ALONG_AXIS)
 def crelu(x: Operand, axis: int = 1) -> Variable:
-    """Join ``relu(x)`` and ``relu(-x)`` along `axis`."""
+    """Join ``relu(x)`` and ``relu(-x)`` along `axis`.
+
+    Returns:
+        An array like `x`, but twice as long on that axis.
+    """
     return relu(concat((x, -as_variable(x)), axis))
 
 
+@shares(ELEMENTWISE)
 def selu(
     x: Operand, alpha: float = 1.6732632423543772, scale: float = 1.0507009873554805
 ) -> Variable:
-    """Return ``scale * elu(x, alpha)``. The defaults keep mean 0 and variance 1."""
+    """Return ``scale * elu(x, alpha)``. The defaults keep mean 0 and variance 1.
+
+    Args:
+        alpha: As in `elu`.
+        scale: The factor for the whole result.
+    """
     return elu(x, alpha) * scale
 
 
+@shares(ALONG_AXIS)
 def maxout(x: Operand, pool_size: int, axis: int = 1) -> Variable:
-    """Return the largest of each run of `pool_size` elements along `axis`."""
+    """Return the largest of each run of `pool_size` elements along `axis`.
+
+    Args:
+        pool_size: The length of a run. It must divide that of the axis.
+
+    Returns:
+        An array like `x`, but `pool_size` times shorter on that axis.
+    """
     if pool_size < 1:
         raise ValueError(f"pool_size must be positive, but is {pool_size}.")
     check_axis(x, axis)
@@ -124,6 +158,7 @@ def maxout(x: Operand, pool_size: int, axis: int = 1) -> Variable:
 
 
 @recorded_whole
+@shares(ELEMENTWISE)
 def rrelu(
     x: Operand,
     l: float = 1 / 8,  # noqa: E741
@@ -137,7 +172,9 @@ def rrelu(
     Unless ``config.train`` is set, the slope is their mean.
 
     Args:
-        r: The slopes to train with, in place of new ones.
+        l: The least slope, 0 or more.
+        u: The upper bound of the slopes, below 1.
+        r: The slopes to train with, in the shape of `x`, in place of new ones.
         return_r: Return the result and the slopes.
     """
     if not 0 <= l < u < 1:

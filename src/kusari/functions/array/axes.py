@@ -14,7 +14,9 @@ from kusari.backend import get_array_module
 from kusari.functions.array.shapes import Reshape, reshape
 from kusari.functions.checks import as_axes, check_axis
 from kusari.functions.composition import Grads, along
+from kusari.functions.shared_docs import REARRANGING
 from kusari.utils.array import Array, Axes
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = [
@@ -137,46 +139,106 @@ class Flip(Op):
         return g.cut(x, self.axis, None, None, -1)
 
 
+@shares(REARRANGING)
 def expand_dims(x: Operand, axis: int) -> Variable:
-    """Insert an axis of length 1, which becomes axis `axis` of the result."""
+    """Insert an axis of length 1, which becomes axis `axis` of the result.
+
+    Args:
+        axis: From ``-x.ndim - 1`` to ``x.ndim``.
+
+    Returns:
+        A view with one more axis.
+
+    >>> expand_dims(np.ones((2, 3)), 1).shape
+    (2, 1, 3)
+    """
     return ExpandDims(axis).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def squeeze(x: Operand, axis: Axes | None = None) -> Variable:
-    """Remove axes of length 1: the one or several in `axis`, by default all."""
+    """Remove axes of length 1.
+
+    Args:
+        axis: An axis, a tuple of axes, or None for all that have length 1.
+
+    Returns:
+        A view without those axes.
+    """
     return Squeeze(axis).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def flatten(x: Operand) -> Variable:
-    """Return all elements, those of the batch axis too, as one vector in C order."""
+    """Return all elements, those of the batch axis too, as one vector in C order.
+
+    Returns:
+        ``(x.size,)``. To keep the batch axis, use ``x.reshape(len(x), -1)``.
+    """
     return reshape(x, (x.size,))
 
 
+@shares(REARRANGING)
 def swapaxes(x: Operand, axis1: int, axis2: int) -> Variable:
-    """Exchange two axes."""
+    """Exchange two axes.
+
+    Args:
+        axis1: One of the axes.
+        axis2: The other.
+    """
     return Swapaxes(axis1, axis2).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def moveaxis(x: Operand, source: Any, destination: Any) -> Variable:
-    """Move one axis, or a tuple of them, to new positions. The others keep their order."""
+    """Move one axis, or a tuple of them, to new positions. The others keep their order.
+
+    Args:
+        source: The axis to move, or a tuple of axes.
+        destination: The position of each in the result.
+
+    >>> moveaxis(np.ones((8, 32, 32, 3)), -1, 1).shape
+    (8, 3, 32, 32)
+    """
     return Moveaxis(source, destination).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def rollaxis(x: Operand, axis: int, start: int = 0) -> Variable:
-    """Move `axis` so that it stands just before what is now axis `start`."""
+    """Move `axis` so that it stands just before what is now axis `start`.
+
+    Args:
+        axis: The axis to move.
+        start: From ``-x.ndim`` to ``x.ndim``, which moves it to the end.
+    """
     return Rollaxis(axis, start).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def flip(x: Operand, axis: int) -> Variable:
-    """Reverse the order of the elements along `axis`."""
+    """Reverse the order of the elements along `axis`.
+
+    Args:
+        axis: One axis.
+    """
     return Flip(axis).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def fliplr(a: Operand) -> Variable:
-    """Reverse axis 1."""
+    """Reverse axis 1.
+
+    Args:
+        a: An array with two axes or more.
+    """
     return flip(a, 1)
 
 
+@shares(REARRANGING)
 def flipud(a: Operand) -> Variable:
-    """Reverse axis 0."""
+    """Reverse axis 0.
+
+    Args:
+        a: An array with one axis or more.
+    """
     return flip(a, 0)

@@ -10,8 +10,10 @@ import numpy as np
 from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
+from kusari.functions.shared_docs import ELEMENTWISE, REARRANGING
 from kusari.kernels.reduction import scaled_sum
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
 
 __all__ = ["broadcast", "broadcast_to", "sum_to"]
@@ -70,18 +72,41 @@ def reduced_to(gradient: Any, shape: Shape) -> Any:
     return gradient if gradient.shape == shape else SumTo(shape).on(gradient)
 
 
+@shares(REARRANGING)
 def broadcast_to(x: Operand, shape: Sequence[int]) -> Variable:
-    """Repeat `x` to fill `shape`, by NumPy's rules and without a copy."""
+    """Repeat `x` to fill `shape`, by NumPy's rules and without a copy.
+
+    Args:
+        shape: Counted from the last axis, each length of `x` must be the same as here, or 1.
+
+    Returns:
+        A view of that shape.
+    """
     return BroadcastTo(shape).apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def sum_to(x: Operand, shape: Sequence[int]) -> Variable:
-    """Sum `x` down to `shape`: the adjoint of `broadcast_to`."""
+    """Sum `x` down to `shape`: the adjoint of `broadcast_to`.
+
+    Args:
+        shape: A shape that broadcasts to that of `x`.
+
+    Returns:
+        The sums, in that shape.
+    """
     return SumTo(shape).apply((x,))[0]
 
 
 def broadcast(*args: Operand) -> Any:
-    """Broadcast the arguments to one shape; return a tuple, or a Variable for one argument."""
+    """Broadcast the arguments to one shape, by NumPy's rules.
+
+    Args:
+        *args: Arrays of any shapes that broadcast together.
+
+    Returns:
+        A tuple with a view of each, or one Variable for one argument.
+    """
     shapes = [x.shape for x in args]
     expect_broadcast_shapes(*shapes)
     results = tuple(broadcast_to(x, np.broadcast_shapes(*shapes)) for x in args)

@@ -12,8 +12,10 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module, is_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.functions.checks import check_indexes
+from kusari.functions.shared_docs import REARRANGING
 from kusari.kernels import embedding
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 
 __all__ = ["get_item"]
 
@@ -87,8 +89,17 @@ class GetItemGrad(Op):
         return (GetItem(self.slices).on(g),)
 
 
+@shares(REARRANGING)
 def get_item(x: Operand, slices: Any) -> Variable:
-    """Return ``x[slices]``, with integers, slices, None, ``...``, index arrays or masks."""
+    """Return ``x[slices]``, with integers, slices, None, ``...``, index arrays or masks.
+
+    Args:
+        slices: Any index that NumPy takes.
+
+    Returns:
+        The chosen elements, in the shape that NumPy gives them. The gradients of an element that is
+        taken several times add up.
+    """
     node = GetItem(slices)
     (y,) = node.apply((x,))
     if type(peek(y)) is not np.ndarray and is_gpu_array(peek(y)):

@@ -17,8 +17,10 @@ from kusari.functions.array.indexing import GetItemGrad
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import check_axis
 from kusari.functions.composition import Grads, along
+from kusari.functions.shared_docs import JOINING, REARRANGING
 from kusari.kernels import layout
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["concat", "dstack", "hstack", "separate", "split_axis", "stack", "vstack"]
@@ -216,8 +218,12 @@ class Separate(Op):
         return [g.reshape(g.cut(x, self.axis, i, i + 1), shape) for i, shape in enumerate(g.shapes)]
 
 
+@shares(JOINING)
 def concat(xs: Iterable[Operand], axis: int = 1) -> Variable:
     """Join arrays of one dtype along an axis that they already have.
+
+    Args:
+        axis: The axis to join along. The default is that of the channels or features.
 
     >>> concat([np.ones((2, 3)), np.ones((2, 1))]).shape
     (2, 4)
@@ -225,12 +231,17 @@ def concat(xs: Iterable[Operand], axis: int = 1) -> Variable:
     return Concat(axis).apply(xs)[0]
 
 
+@shares(REARRANGING)
 def split_axis(x: Operand, indices_or_sections: Any, axis: int, force_tuple: bool = True) -> Any:
     """Cut `x` along `axis` into a tuple of views.
 
     Args:
         indices_or_sections: A number of equal pieces, or the positions of the cuts.
+        axis: The axis to cut.
         force_tuple: If false, a single piece is returned as it is.
+
+    Returns:
+        A tuple of the pieces. Each has the shape of `x`, but for that axis.
 
     >>> split_axis(np.arange(3.0), [1], 0)
     (variable([0.]), variable([1., 2.]))
@@ -240,26 +251,48 @@ def split_axis(x: Operand, indices_or_sections: Any, axis: int, force_tuple: boo
 
 
 def stack(xs: Iterable[Operand], axis: int = 0) -> Variable:
-    """Join arrays of one shape along a new axis."""
+    """Join arrays of one shape along a new axis.
+
+    Args:
+        xs: A sequence of arrays of one shape and dtype.
+        axis: The position of the new axis in the result.
+
+    Returns:
+        A new array, whose length on that axis is ``len(xs)``.
+
+    >>> stack([np.ones(3), np.ones(3)], axis=1).shape
+    (3, 2)
+    """
     return Stack(axis).apply(xs)[0]
 
 
+@shares(REARRANGING)
 def separate(x: Operand, axis: int = 0) -> tuple[Variable, ...]:
-    """Return a view for each position along `axis`: the inverse of `stack`."""
+    """Return a view for each position along `axis`: the inverse of `stack`.
+
+    Args:
+        axis: The axis to take apart.
+
+    Returns:
+        A tuple of ``x.shape[axis]`` arrays, which lack that axis.
+    """
     return Separate(axis).apply((x,))
 
 
+@shares(JOINING)
 def hstack(xs: Sequence[Operand]) -> Variable:
     """Join along axis 1, or along the only axis of vectors."""
     xs = [x if x.ndim else reshape(x, 1) for x in xs]
     return concat(xs, 1 if xs and xs[0].ndim > 1 else 0)
 
 
+@shares(JOINING)
 def vstack(xs: Sequence[Operand]) -> Variable:
     """Join along axis 0; a vector is one row."""
     return concat([x if x.ndim > 1 else reshape(x, (1, x.size)) for x in xs], 0)
 
 
+@shares(JOINING)
 def dstack(xs: Sequence[Operand]) -> Variable:
     """Join along axis 2; a vector counts as ``(1, n, 1)``, and a matrix as ``(m, n, 1)``."""
     return concat([x if x.ndim > 2 else reshape(x, (1, 1, *x.shape, 1)[-3:]) for x in xs], 2)

@@ -19,8 +19,10 @@ from kusari.functions.array.shapes import cast, transpose
 from kusari.functions.checks import check_floats
 from kusari.functions.composition import Grads, along
 from kusari.functions.math import extrema, sums
+from kusari.functions.shared_docs import ELEMENTWISE
 from kusari.kernels import layout
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["pad"]
@@ -170,11 +172,18 @@ def _with_slopes(x: Variable, width: Any, ends: Any, mode: Any) -> Variable:
     return y + weights(0 * positions, end_values=ends) if ramp else y
 
 
+@shares(ELEMENTWISE)
 def pad(x: Operand, pad_width: Any, mode: Any, **keywords: Any) -> Variable:
     """Pad like ``numpy.pad``, with its modes and keywords.
 
     Args:
         pad_width: A number, a (before, after) pair, or a pair for each axis.
+        mode: "constant", "edge", "reflect", "symmetric", "wrap", "linear_ramp", "maximum", "mean",
+            "median" or "minimum".
+        **keywords: Those of the mode, such as ``constant_values``.
+
+    Returns:
+        A new array, longer on each axis by its two widths.
 
     >>> pad(np.array([1.0, 2.0, 3.0]), (2, 0), "reflect")
     variable([3., 2., 1., 2., 3.])

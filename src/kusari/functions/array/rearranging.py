@@ -22,9 +22,11 @@ from kusari.functions.array.indexing import (
 from kusari.functions.array.shapes import Cast, reshape
 from kusari.functions.checks import check_axis, check_indexes, check_ndim, refuse_any
 from kusari.functions.composition import Grads, along
+from kusari.functions.shared_docs import REARRANGING
 from kusari.kernels import elementwise
 from kusari.kernels.embedding import add_at
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = [
     "as_strided",
@@ -123,6 +125,14 @@ class Copy(Op):
 def scatter_add(a: Operand, slices: Any, b: Operand) -> Variable:
     """Return a copy of `a` with `b` added at ``a[slices]``. Repeated positions add up.
 
+    Args:
+        a: Floats of any shape.
+        slices: Any index that NumPy takes.
+        b: Floats in the shape of ``a[slices]``.
+
+    Returns:
+        An array in the shape and dtype of `a`.
+
     >>> scatter_add(np.zeros(3), [0, 0, 2], np.ones(3))
     variable([2., 0., 1.])
     """
@@ -133,8 +143,18 @@ def scatter_add(a: Operand, slices: Any, b: Operand) -> Variable:
     return y
 
 
+@shares(REARRANGING)
 def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) -> Variable:
-    """Reorder along `axis`, so that ``y[i] = x[indices[i]]``; with `inv`, undo that."""
+    """Reorder along `axis`, so that ``y[i] = x[indices[i]]``.
+
+    Args:
+        indices: A vector of integers that holds each position on the axis once.
+        axis: The axis to reorder.
+        inv: Undo that order, so that ``y[indices[i]] = x[i]``.
+
+    Returns:
+        A new array in the shape of `x`.
+    """
     indices = peek(indices)
     check_axis(x, axis)
     if indices.dtype.kind not in "iu" or indices.ndim != 1:
@@ -154,7 +174,17 @@ def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) ->
 
 
 def diagonal(x: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Variable:
-    """Replace two axes by a last one that holds their diagonal, or the one `offset` above it."""
+    """Replace two axes by a last one that holds their diagonal, or the one `offset` above it.
+
+    Args:
+        x: An array with two axes or more.
+        offset: How far above the main diagonal to read; negative for below.
+        axis1: The axis of the rows.
+        axis2: The axis of the columns.
+
+    Returns:
+        The other axes of `x`, followed by one along the diagonal.
+    """
     x = moveaxis(x, (axis1, axis2), (-2, -1))
     row, column = max(-offset, 0), max(offset, 0)
     steps = x.xp.arange(min(x.shape[-2] - row, x.shape[-1] - column))
@@ -162,7 +192,15 @@ def diagonal(x: Operand, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Var
 
 
 def depth2space(X: Operand, r: int) -> Variable:
-    """Turn images ``(batch, r * r * channels, h, w)`` into ``(batch, channels, h * r, w * r)``."""
+    """Enlarge images by spreading their channels over blocks of pixels.
+
+    Args:
+        X: ``(batch, r * r * channels, height, width)``. The channels count as ``(r, r, channels)``.
+        r: The side of a block.
+
+    Returns:
+        ``(batch, channels, height * r, width * r)``.
+    """
     check_ndim("X", X, 4, "(batch, channels, height, width)")
     batch, depth, height, width = X.shape
     if r < 1 or depth % r**2:
@@ -173,7 +211,15 @@ def depth2space(X: Operand, r: int) -> Variable:
 
 
 def space2depth(X: Operand, r: int) -> Variable:
-    """Move each block of `r` by `r` pixels into the channels: the inverse of `depth2space`."""
+    """Move each block of `r` by `r` pixels into the channels: the inverse of `depth2space`.
+
+    Args:
+        X: ``(batch, channels, height, width)``.
+        r: The side of a block. It must divide the height and the width.
+
+    Returns:
+        ``(batch, r * r * channels, height / r, width / r)``.
+    """
     check_ndim("X", X, 4, "(batch, channels, height, width)")
     batch, channels, height, width = X.shape
     if r < 1 or height % r or width % r:
@@ -183,14 +229,19 @@ def space2depth(X: Operand, r: int) -> Variable:
     return reshape(blocks.transpose(0, 3, 5, 1, 2, 4), shape)
 
 
+@shares(REARRANGING)
 def as_strided(
     x: Operand, shape: Sequence[int], strides: Sequence[int], storage_offset: int | None = None
 ) -> Variable:
     """Read the memory behind `x` in another pattern, so the result depends on its layout.
 
     Args:
+        shape: The shape of the result.
         strides: The step along each axis, in elements.
         storage_offset: The first element's position in that memory; by default that of `x`.
+
+    Returns:
+        A view of that shape.
 
     >>> as_strided(np.arange(4.0), (3, 2), (1, 1)).array.tolist()
     [[0.0, 1.0], [1.0, 2.0], [2.0, 3.0]]
@@ -199,6 +250,14 @@ def as_strided(
     return AsStrided(shape, strides, storage_offset).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def copy(x: Operand, dst: Any) -> Variable:
-    """Send `x` to the device `dst`, and its gradient back. An array already there is shared."""
+    """Send `x` to the device `dst`, and its gradient back. An array already there is shared.
+
+    Args:
+        dst: A device, or what `kusari.get_device` takes, such as ``"@cupy:0"``.
+
+    Returns:
+        The same values, on that device.
+    """
     return Copy(get_device_from_array(peek(x)), get_device(dst)).apply((x,))[0]

@@ -19,7 +19,9 @@ from kusari.functions.array.shapes import Reshape
 from kusari.functions.checks import check_axis
 from kusari.functions.composition import Grads, along
 from kusari.functions.math.sums import Sum
+from kusari.functions.shared_docs import REARRANGING
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["repeat", "tile"]
 
@@ -97,13 +99,30 @@ class Repeat(Op):
         )
 
 
+@shares(REARRANGING)
 def tile(x: Operand, reps: int | Sequence[int]) -> Variable:
-    """Lay copies of `x` side by side, `reps` of them along each of the last axes."""
+    """Lay copies of `x` side by side, `reps` of them along each of the last axes.
+
+    Args:
+        reps: A count for the last axis, or a tuple of counts. More counts than axes add axes in
+            front.
+
+    Returns:
+        A new array, whose lengths are those of `x` times the counts.
+    """
     return Tile(reps).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def repeat(x: Operand, repeats: int | Sequence[int], axis: int | None = None) -> Variable:
     """Repeat each element along `axis`, or of the flattened `x`, by one count or by its own.
+
+    Args:
+        repeats: A count for all elements, or a tuple with one for each position on the axis.
+        axis: The axis to repeat along; None flattens `x` first.
+
+    Returns:
+        A new array, whose length on that axis is the sum of the counts.
 
     >>> repeat(np.array([1.0, 2.0]), (2, 1))
     variable([1., 1., 2.])

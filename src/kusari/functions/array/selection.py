@@ -194,6 +194,13 @@ def take_along_axis(x: Operand, indexes: Operand, axis: int = -1) -> Variable:
 def select_item(x: Operand, t: Operand) -> Variable:
     """Return ``x[i, t[i]]`` for each row ``i`` of a matrix.
 
+    Args:
+        x: ``(batch, choices)``.
+        t: Integers, ``(batch,)``.
+
+    Returns:
+        ``(batch,)``.
+
     >>> select_item(np.array([[1.0, 2.0], [3.0, 4.0]]), np.array([1, 0]))
     variable([2., 3.])
     """

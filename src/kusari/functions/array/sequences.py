@@ -61,6 +61,14 @@ class PadSequence(Op):
 def pad_sequence(xs: Sequence[Operand], length: int | None = None, padding: float = 0) -> Variable:
     """Stack sequences, after filling each with `padding` up to `length` or to the longest.
 
+    Args:
+        xs: Arrays ``(steps, ...)`` of one dtype, which differ only in their steps.
+        length: The steps of the result; by default those of the longest.
+        padding: The number to fill with.
+
+    Returns:
+        ``(len(xs), length, ...)``.
+
     >>> pad_sequence([np.ones(2), np.ones(1)]).array.tolist()
     [[1.0, 1.0], [1.0, 0.0]]
     """
@@ -69,6 +77,12 @@ def pad_sequence(xs: Sequence[Operand], length: int | None = None, padding: floa
 
 def transpose_sequence(xs: Sequence[Operand]) -> tuple[Variable, ...]:
     """Turn sequences, longest first, into a batch for each time step; or such batches back.
+
+    Args:
+        xs: Arrays ``(steps, ...)`` of one dtype, none longer than the one before it.
+
+    Returns:
+        A tuple with an array for each step, which has a row for each sequence that reaches it.
 
     >>> transpose_sequence([np.array([1.0, 2.0]), np.array([3.0])])
     (variable([1., 3.]), variable([2.]))

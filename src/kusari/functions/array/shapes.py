@@ -12,8 +12,10 @@ import numpy as np
 from kusari.autograd import Op, Operand, Variable
 from kusari.autograd.function_node import Arrays
 from kusari.configuration import get_dtype
+from kusari.functions.shared_docs import REARRANGING
 from kusari.kernels import layout
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["cast", "identity", "reshape", "transpose"]
@@ -109,10 +111,14 @@ class Detach(Op):
         return inputs
 
 
+@shares(REARRANGING)
 def detach(x: Variable) -> Variable:
     """Return a Variable on the same array, from which no gradient flows back.
 
     `unchain` cuts this Variable itself off from its graph, while `detach` leaves it as it is.
+
+    Returns:
+        The same values, with ``requires_grad`` false.
 
     >>> x = Variable(np.array(3.0))
     >>> (x * x.detach()).backward()
@@ -125,8 +131,15 @@ def detach(x: Variable) -> Variable:
     return y
 
 
+@shares(REARRANGING)
 def reshape(x: Operand, shape: Sequence[int] | int) -> Variable:
     """Return the elements of `x`, in C order, in another shape. One length may be -1.
+
+    Args:
+        shape: The new lengths, whose product is ``x.size``.
+
+    Returns:
+        An array of that shape, and a view of `x` where that is possible.
 
     >>> reshape(np.arange(6.0), (-1, 3)).shape
     (2, 3)
@@ -134,17 +147,40 @@ def reshape(x: Operand, shape: Sequence[int] | int) -> Variable:
     return Reshape(shape).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def transpose(x: Operand, axes: Sequence[int] | None = None) -> Variable:
-    """Permute the axes without a copy; by default reverse them."""
+    """Permute the axes without a copy; by default reverse them.
+
+    Args:
+        axes: For each axis of the result, the axis of `x` that it is.
+
+    >>> transpose(np.ones((2, 3, 4)), (0, 2, 1)).shape
+    (2, 4, 3)
+    """
     return Transpose(axes).apply((x,))[0]
 
 
+@shares(REARRANGING)
 def cast(x: Operand, typ: Any) -> Variable:
-    """Convert to the dtype `typ`. Gradients flow between float dtypes only."""
+    """Convert to the dtype `typ`. Gradients flow between float dtypes only.
+
+    Args:
+        typ: A NumPy dtype, or its name.
+
+    Returns:
+        An array in the shape of `x`.
+    """
     return Cast(np.dtype(float) if typ is None else typ).apply((x,))[0]
 
 
 def identity(*inputs: Operand) -> Any:
-    """Return the inputs as new Variables on the same arrays: a tuple, or one Variable for one."""
+    """Return the inputs as new Variables on the same arrays. Gradients flow through.
+
+    Args:
+        *inputs: Arrays of any shapes and dtypes.
+
+    Returns:
+        A tuple, or one Variable for one input.
+    """
     outputs = Identity().apply(inputs)
     return outputs[0] if len(outputs) == 1 else outputs

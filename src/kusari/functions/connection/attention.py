@@ -198,10 +198,13 @@ def scaled_dot_product_attention(
         value: ``(..., keys, any)``.
         mask: Broadcasts to ``(..., queries, keys)``. If bool, it is true where the query may see
             the key. If float, it is added to the scores, and -inf hides a key.
-        causal: Hide later keys. The last query is level with the last key, so that new queries
-            can attend to a longer cache.
+        causal: Hide later keys. The last query is level with the last key, so that new queries can
+            attend to a longer cache.
         dropout_ratio: Of the attention weights, in training.
         scale: By default ``1 / sqrt(size)``.
+
+    Returns:
+        ``(..., queries, any)``: for each query, the weighted mean of the values.
 
     >>> zeros, value = np.zeros((3, 4)), np.array([[2.0], [4.0], [9.0]])
     >>> scaled_dot_product_attention(zeros, zeros, value, causal=True)[:, 0]

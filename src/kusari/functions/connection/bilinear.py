@@ -26,6 +26,17 @@ def bilinear(
 
     Axes of `e1` and `e2` after the first are flattened. Give all of `V1`, `V2` and `b`, or none.
 
+    Args:
+        e1: ``(batch, left)``.
+        e2: ``(batch, right)``.
+        W: ``(left, right, outputs)``.
+        V1: ``(left, outputs)``.
+        V2: ``(right, outputs)``.
+        b: ``(outputs,)``.
+
+    Returns:
+        ``(batch, outputs)``.
+
     >>> bilinear(np.ones((1, 2)), np.ones((1, 3)), np.ones((2, 3, 1)))
     variable([[6.]])
     """

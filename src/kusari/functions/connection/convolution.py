@@ -12,6 +12,7 @@ from kusari.configuration import config
 from kusari.functions.array.shapes import reshape, transpose
 from kusari.functions.checks import check_ndim, check_shape, check_weight_dtypes
 from kusari.functions.math.sums import Sum
+from kusari.functions.shared_docs import WINDOWS
 from kusari.functions.sliding import (
     Planar,
     check_fits,
@@ -26,6 +27,7 @@ from kusari.kernels import convolution as kernels
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array, Shape, Sizes
 from kusari.utils.conv import as_tuple, get_deconv_outsize
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
 
@@ -274,6 +276,7 @@ def _filtered(node: Op, x: Operand, W: Operand, b: Operand | None) -> Variable:
     return node.apply((x, W) if b is None else (x, W, b))[0]
 
 
+@shares(WINDOWS)
 def convolution_2d(
     x: Operand,
     W: Operand,
@@ -292,11 +295,11 @@ def convolution_2d(
         x: ``(batch, in_channels, height, width)``.
         W: ``(out_channels, in_channels / groups, kernel height, kernel width)``.
         b: ``(out_channels,)``.
-        stride: The step between windows. Like `pad` and `dilate`, one integer or one per axis.
-        pad: Zeros added on both sides.
-        cover_all: Also take a last window that hangs over the edge.
-        dilate: The step between a window's taps.
-        groups: Split the channels into this many independent convolutions.
+        cudnn_fast: Is accepted for Chainer's programs, and has no effect.
+
+    Returns:
+        ``(batch, out_channels, rows, columns)``. Along an axis of length n, a kernel of k taps
+        gives ``(n + 2 * pad - dilate * (k - 1) - 1) // stride + 1``.
 
     >>> convolution_2d(np.ones((1, 3, 8, 8)), np.ones((5, 3, 3, 3)), stride=2, pad=1).shape
     (1, 5, 4, 4)
@@ -307,6 +310,7 @@ def convolution_2d(
     return _filtered(node, x, W, b)
 
 
+@shares(convolution_2d)
 def deconvolution_2d(
     x: Operand,
     W: Operand,
@@ -322,7 +326,13 @@ def deconvolution_2d(
 
     Args:
         W: ``(in_channels, out_channels / groups, kernel height, kernel width)``.
+        stride: The step between the places in the result to which neighbouring pixels of `x` add.
+        pad: What is cut off both sides of the result.
         outsize: The result's height and width; by default the smallest that convolve to `x`'s.
+
+    Returns:
+        ``(batch, out_channels, *outsize)``. By default an axis of length n and a kernel of k taps
+        give ``stride * (n - 1) + dilate * (k - 1) + 1 - 2 * pad``.
 
     >>> deconvolution_2d(np.ones((1, 3, 4, 4)), np.ones((3, 5, 4, 4)), stride=2, pad=1).shape
     (1, 5, 8, 8)
@@ -331,6 +341,7 @@ def deconvolution_2d(
     return _filtered(node, x, W, b)
 
 
+@shares(convolution_2d)
 def convolution_nd(
     x: Operand,
     W: Operand,
@@ -341,11 +352,20 @@ def convolution_nd(
     dilate: Sizes = 1,
     groups: int = 1,
 ) -> Variable:
-    """Like `convolution_2d`, for another number of spatial axes."""
+    """Correlate arrays with filters, as `convolution_2d` does images.
+
+    Args:
+        x: ``(batch, in_channels, *size)``.
+        W: ``(out_channels, in_channels / groups, *ksize)``.
+
+    Returns:
+        ``(batch, out_channels, *out_size)``, with the lengths that `convolution_2d` gives.
+    """
     node = ConvolutionND(spatial_axes("convolution_nd", x), stride, pad, cover_all, dilate, groups)
     return _filtered(node, x, W, b)
 
 
+@shares(deconvolution_2d)
 def deconvolution_nd(
     x: Operand,
     W: Operand,
@@ -356,7 +376,17 @@ def deconvolution_nd(
     dilate: Sizes = 1,
     groups: int = 1,
 ) -> Variable:
-    """Like `deconvolution_2d`, for another number of spatial axes."""
+    """Apply the transpose of a convolution, as `deconvolution_2d` does to images.
+
+    Args:
+        x: ``(batch, in_channels, *size)``.
+        W: ``(in_channels, out_channels / groups, *ksize)``.
+        outsize: The result's spatial lengths; by default the smallest that convolve to those of
+            `x`.
+
+    Returns:
+        ``(batch, out_channels, *out_size)``, with the lengths that `deconvolution_2d` gives.
+    """
     node = DeconvolutionND(
         spatial_axes("deconvolution_nd", x), stride, pad, outsize, dilate, groups
     )
@@ -369,6 +399,7 @@ deconvolution_1d = of_rank(deconvolution_nd, 1)
 deconvolution_3d = of_rank(deconvolution_nd, 3)
 
 
+@shares(convolution_2d)
 def dilated_convolution_2d(
     x: Operand,
     W: Operand,
@@ -378,14 +409,28 @@ def dilated_convolution_2d(
     dilate: Sizes = 1,
     cover_all: bool = False,
 ) -> Variable:
-    """Like `convolution_2d`, with `dilate` as a positional argument."""
+    """Like `convolution_2d`, with `dilate` as a positional argument.
+
+    Args:
+        W: ``(out_channels, in_channels, kernel height, kernel width)``.
+    """
     return convolution_2d(x, W, b, stride, pad, cover_all, dilate=dilate)
 
 
+@shares(convolution_2d)
 def depthwise_convolution_2d(
     x: Operand, W: Operand, b: Operand | None = None, stride: Sizes = 1, pad: Sizes = 0
 ) -> Variable:
-    """Filter each channel alone, with ``W`` of shape ``(multiplier, channels, height, width)``."""
+    """Filter each channel of the images alone.
+
+    Args:
+        W: ``(multiplier, in_channels, kernel height, kernel width)``.
+        b: ``(in_channels * multiplier,)``.
+
+    Returns:
+        ``(batch, in_channels * multiplier, rows, columns)``. The results of one input channel lie
+        side by side.
+    """
     check_ndim("W", W, 4, "(multiplier, channels, height, width)")
     filters = reshape(transpose(W, (1, 0, 2, 3)), (-1, 1, *W.shape[2:]))
     return convolution_2d(x, filters, b, stride, pad, groups=W.shape[1])

@@ -80,9 +80,13 @@ def linear(x: Operand, W: Operand, b: Operand | None = None, n_batch_axes: int =
     """Return ``x @ W.T + b``.
 
     Args:
-        x: Its first `n_batch_axes` axes are kept, and the rest are flattened into features.
+        x: ``(batch, ...)``. The axes after the batch axes are flattened into the features.
         W: ``(outputs, features)``.
         b: ``(outputs,)``.
+        n_batch_axes: How many leading axes are kept. Give 2 for ``(batch, steps, features)``.
+
+    Returns:
+        ``(*x.shape[:n_batch_axes], outputs)``.
 
     >>> linear(np.ones((4, 2, 3)), np.ones((5, 6))).shape
     (4, 5)

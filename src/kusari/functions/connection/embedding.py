@@ -82,6 +82,9 @@ def embed_id(x: Operand, W: Operand, ignore_label: int | None = None) -> Variabl
         W: ``(ids, features)``.
         ignore_label: An id that gives zeros and takes no part in the gradient.
 
+    Returns:
+        ``(*x.shape, features)``.
+
     >>> embed_id(np.array([1, -1]), np.eye(2), ignore_label=-1).array.tolist()
     [[0.0, 1.0], [0.0, 0.0]]
     """

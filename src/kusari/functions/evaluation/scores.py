@@ -12,6 +12,7 @@ from kusari.backend import get_array_module
 from kusari.functions.checks import check_choice, check_floats, check_integers
 from kusari.functions.loss.common import check_alike, check_labels, check_same_shape
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = [
@@ -119,7 +120,11 @@ def accuracy(y: Operand, t: Operand, ignore_label: int | None = None) -> Variabl
 
     Args:
         y: Scores, ``(batch, classes, ...)``.
-        t: Labels, ``(batch, ...)``. Unless it is `ignore_label`, -1 counts as a miss.
+        t: Integer labels, ``(batch, ...)``. Unless it is `ignore_label`, -1 counts as a miss.
+        ignore_label: A label whose positions do not count.
+
+    Returns:
+        A scalar from 0 to 1, without a gradient.
 
     >>> accuracy(np.array([[0.1, 0.9], [0.8, 0.2]]), np.array([1, 1]))
     variable(0.5)
@@ -127,11 +132,18 @@ def accuracy(y: Operand, t: Operand, ignore_label: int | None = None) -> Variabl
     return Accuracy(ignore_label).apply((y, t))[0]
 
 
+@shares(accuracy)
 def binary_accuracy(y: Operand, t: Operand) -> Variable:
-    """Return the share of labels, 0 or 1, that equal ``y >= 0``. Labels of -1 are ignored."""
+    """Return the share of labels, 0 or 1, that equal ``y >= 0``. Labels of -1 are ignored.
+
+    Args:
+        y: Logits, in any shape.
+        t: Integers, in the same shape.
+    """
     return BinaryAccuracy().apply((y, t))[0]
 
 
+@shares(accuracy)
 def classification_summary(
     y: Operand,
     t: Operand,
@@ -146,30 +158,49 @@ def classification_summary(
 
     Args:
         y: Scores, ``(batch, classes, ...)``.
-        t: Labels, ``(batch, ...)``.
+        t: Integer labels, ``(batch, ...)``.
         label_num: The number of classes; by default, up to the highest label in `t`.
+        beta: How many times as much the F-score weighs recall as precision.
+
+    Returns:
+        Four vectors ``(label_num,)``, without gradients.
     """
     return ClassificationSummary(label_num, beta, ignore_label).apply((y, t))
 
 
+@shares(classification_summary)
 def precision(
     y: Operand, t: Operand, label_num: int | None = None, ignore_label: int | None = -1
 ) -> tuple[Variable, ...]:
-    """Return the precisions and the numbers of examples from `classification_summary`."""
+    """Return the precisions and the numbers of examples from `classification_summary`.
+
+    Returns:
+        Two vectors ``(label_num,)``, without gradients.
+    """
     return classification_summary(y, t, label_num, 1.0, ignore_label)[::3]
 
 
+@shares(classification_summary)
 def recall(
     y: Operand, t: Operand, label_num: int | None = None, ignore_label: int | None = -1
 ) -> tuple[Variable, ...]:
-    """Return the recalls and the numbers of examples from `classification_summary`."""
+    """Return the recalls and the numbers of examples from `classification_summary`.
+
+    Returns:
+        Two vectors ``(label_num,)``, without gradients.
+    """
     return classification_summary(y, t, label_num, 1.0, ignore_label)[1::2]
 
 
+@shares(classification_summary)
 def f1_score(
     y: Operand, t: Operand, label_num: int | None = None, ignore_label: int | None = -1
 ) -> tuple[Variable, ...]:
-    """Return the F1 scores and the numbers of examples from `classification_summary`."""
+    """Return the F1 scores and the numbers of examples from `classification_summary`.
+
+    Returns:
+        Two vectors ``(label_num,)``, without gradients.
+    """
     return classification_summary(y, t, label_num, 1.0, ignore_label)[2:]
 
 
@@ -179,6 +210,12 @@ def r2_score(
     """Return the coefficient of determination along axis 0; 0 where `true` is constant.
 
     Args:
+        pred: Predictions, ``(batch, ...)``.
+        true: Targets, in the same shape and dtype.
+        sample_weight: Must be None.
         multioutput: "uniform_average", or "raw_values" for a score per output.
+
+    Returns:
+        A scalar of at most 1, or ``pred.shape[1:]`` with "raw_values". It has no gradient.
     """
     return R2_score(sample_weight, multioutput).apply((pred, true))[0]

@@ -13,6 +13,7 @@ from kusari.backend import get_array_module
 from kusari.functions.checks import check_floats, check_ndim, check_shape, check_weight_dtypes
 from kusari.functions.linear_map import LinearMap
 from kusari.functions.math.products import matmul
+from kusari.functions.shared_docs import WINDOWS
 from kusari.functions.sliding import (
     Planar,
     check_fits,
@@ -23,6 +24,7 @@ from kusari.functions.sliding import (
 from kusari.kernels.windows import Windows, patches, sum_patches, windows_over
 from kusari.utils.array import Array, Shape, Sizes
 from kusari.utils.conv import as_tuple
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import InvalidType
 
@@ -99,6 +101,7 @@ class Shift(Im2Col):
         return gx
 
 
+@shares(WINDOWS)
 def im2col(
     x: Operand,
     ksize: Sizes,
@@ -107,7 +110,10 @@ def im2col(
     cover_all: bool = False,
     dilate: Sizes = 1,
 ) -> Variable:
-    """Return what a convolution sees, as ``(batch, channels * kh * kw, rows, columns)``.
+    """Gather the pixels of each window, as a convolution sees them.
+
+    Returns:
+        ``(batch, channels * kernel height * kernel width, rows, columns)``.
 
     >>> im2col(np.ones((8, 3, 5, 5)), 2).shape
     (8, 12, 4, 4)
@@ -115,14 +121,22 @@ def im2col(
     return Im2Col(ksize, stride, pad, cover_all, dilate).apply((x,))[0]
 
 
+@shares(WINDOWS)
 def shift(x: Operand, ksize: Sizes = 3, dilate: Sizes = 1) -> Variable:
     """Move equal runs of channels by each offset in a window, filling with 0 (Wu et al., 2018).
 
     The channels that are left over do not move.
+
+    Args:
+        ksize: The window's height and width, which are odd, or one integer for both.
+
+    Returns:
+        Images in the shape of `x`.
     """
     return Shift(ksize, dilate).apply((x,))[0]
 
 
+@shares(WINDOWS)
 def local_convolution_2d(
     x: Operand, W: Operand, b: Operand | None = None, stride: Sizes = 1
 ) -> Variable:
@@ -132,6 +146,9 @@ def local_convolution_2d(
         x: ``(batch, channels, height, width)``.
         W: ``(outputs, out_height, out_width, channels, kh, kw)``.
         b: ``(outputs, out_height, out_width)``.
+
+    Returns:
+        ``(batch, outputs, out_height, out_width)``.
     """
     check_weight_dtypes(x, W, b)
     check_ndim("W", W, 6, "(outputs, out_height, out_width, channels, kh, kw)")

@@ -23,6 +23,7 @@ from kusari.kernels import pooling
 from kusari.kernels.resampling import AxisMap, linear_taps, resample
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array, Sizes
+from kusari.utils.docstrings import shares
 from kusari.utils.notices import warn
 
 __all__ = [
@@ -228,8 +229,14 @@ def roi_pooling_2d(
 
     Args:
         x: ``(batch, channels, height, width)``.
-        rois: A row ``(image, left, top, right, bottom)`` for each box, far edges included.
+        rois: ``(boxes, 5)``: a row ``(image, left, top, right, bottom)`` for each box, far edges
+            included.
+        outh: The number of bins down.
+        outw: The number of bins across.
         spatial_scale: Converts the boxes' coordinates to pixels of `x`.
+
+    Returns:
+        ``(boxes, channels, outh, outw)``.
     """
     return ROIPooling2D(outh, outw, spatial_scale).apply((x, rois))[0]
 
@@ -241,10 +248,13 @@ def roi_max_pooling_2d(
 
     Args:
         x: ``(batch, channels, height, width)``.
-        rois: A row ``(top, left, bottom, right)`` for each box.
-        roi_indices: The image that each box is in.
+        rois: ``(boxes, 4)``: a row ``(top, left, bottom, right)`` for each box.
+        roi_indices: Integers ``(boxes,)``: the image that each box is in.
         outsize: The number of bins down and across.
         spatial_scale: Converts the boxes' coordinates to pixels of `x`.
+
+    Returns:
+        ``(boxes, channels, *outsize)``.
 
     >>> x, box = np.arange(8.0).reshape(1, 1, 2, 4), np.array([[0.0, 0, 2, 4]])
     >>> roi_max_pooling_2d(x, box, np.array([0]), (1, 2), 1.0)
@@ -253,6 +263,7 @@ def roi_max_pooling_2d(
     return ROIMaxPooling2D(outsize, spatial_scale).apply((x, rois, roi_indices))[0]
 
 
+@shares(roi_max_pooling_2d)
 def roi_average_pooling_2d(
     x: Operand, rois: Operand, roi_indices: Operand, outsize: Sizes, spatial_scale: float
 ) -> Variable:
@@ -260,6 +271,7 @@ def roi_average_pooling_2d(
     return ROIAveragePooling2D(outsize, spatial_scale).apply((x, rois, roi_indices))[0]
 
 
+@shares(roi_max_pooling_2d)
 def roi_average_align_2d(
     x: Operand,
     rois: Operand,
@@ -277,6 +289,7 @@ def roi_average_align_2d(
     return node.apply((x, rois, roi_indices))[0]
 
 
+@shares(roi_average_align_2d)
 def roi_max_align_2d(
     x: Operand,
     rois: Operand,

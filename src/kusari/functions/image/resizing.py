@@ -12,9 +12,11 @@ import numpy as np
 from kusari.autograd import Operand, Variable
 from kusari.functions.checks import check_choice, check_floats
 from kusari.functions.linear_map import LinearMap
+from kusari.functions.shared_docs import WINDOWS
 from kusari.functions.sliding import check_images
 from kusari.kernels.resampling import AxisMap, linear_taps, resample
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["resize_images"]
@@ -62,14 +64,19 @@ class ResizeImages(LinearMap):
         return g("resize", x, size=size, mode=self.mode, align_corners=bool(self.align_corners))
 
 
+@shares(WINDOWS)
 def resize_images(
     x: Operand, output_shape: Sequence[int], *, mode: str = "bilinear", align_corners: bool = True
 ) -> Variable:
-    """Resize ``(batch, channels, height, width)`` to the height and width in `output_shape`.
+    """Enlarge or shrink images by interpolation.
 
     Args:
+        output_shape: The new height and width.
         mode: "bilinear" or "nearest".
         align_corners: For "bilinear": match the centres of the corner pixels, not their edges.
+
+    Returns:
+        ``(batch, channels, *output_shape)``.
 
     >>> resize_images(np.array([[[[0.0, 3.0]]]]), (1, 4))
     variable([[[[0., 1., 2., 3.]]]])

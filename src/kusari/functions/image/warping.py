@@ -14,9 +14,11 @@ from kusari.functions.connection.embedding import embed_id
 from kusari.functions.linear_map import Masked
 from kusari.functions.math.arithmetic import add
 from kusari.functions.math.products import matmul
+from kusari.functions.shared_docs import WINDOWS
 from kusari.functions.sliding import check_images
 from kusari.utils.array import Array, Sizes
 from kusari.utils.conv import as_tuple, get_conv_outsize
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 
 __all__ = [
@@ -76,8 +78,11 @@ def spatial_transformer_sampler(x: Operand, grid: Operand) -> Variable:
 
     Args:
         x: ``(batch, channels, height, width)``.
-        grid: ``(batch, 2, out_height, out_width)``: x, then y. The centres of the first and
-            last pixels are at -1 and 1.
+        grid: ``(batch, 2, out_height, out_width)``: x, then y. The centres of the first and last
+            pixels are at -1 and 1.
+
+    Returns:
+        ``(batch, channels, out_height, out_width)``.
     """
     check_floats(x, grid)
     check_images(x, 2)
@@ -89,6 +94,7 @@ def spatial_transformer_sampler(x: Operand, grid: Operand) -> Variable:
 
 
 @widened
+@shares(WINDOWS)
 def deformable_convolution_2d_sampler(
     x: Operand,
     offset: Operand,
@@ -101,10 +107,13 @@ def deformable_convolution_2d_sampler(
 
     Args:
         x: ``(batch, channels, height, width)``.
-        offset: ``(batch, 2 * kh * kw, out_height, out_width)``, in pixels: the horizontal
-            offsets of all taps, then the vertical ones.
+        offset: ``(batch, 2 * kh * kw, out_height, out_width)``, in pixels: the horizontal offsets
+            of all taps, then the vertical ones.
         W: ``(outputs, channels, kh, kw)``.
         b: ``(outputs,)``.
+
+    Returns:
+        ``(batch, outputs, out_height, out_width)``.
     """
     check_floats(x, offset)
     check_images(x, 2)

@@ -92,10 +92,13 @@ def sigmoid_cross_entropy(
 
     Args:
         x: Logits, of any shape.
-        t: Of that shape. Integer labels 0 and 1, or probabilities in the dtype of `x`. In both,
-            -1 marks a position to ignore.
+        t: Of that shape. Integer labels 0 and 1, or probabilities in the dtype of `x`. In both, -1
+            marks a position to ignore.
         normalize: Divide the sum by the number of labelled positions; otherwise by ``len(x)``.
         reduce: "mean", or "no" for a loss per element.
+
+    Returns:
+        A scalar, or the shape of `x` with ``reduce="no"``.
 
     >>> sigmoid_cross_entropy(np.array([-500.0, np.nan]), np.array([1, -1]))
     variable(500.)

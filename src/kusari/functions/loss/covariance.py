@@ -8,6 +8,7 @@ from kusari.functions.checks import check_choice, check_floats, check_ndim, chec
 from kusari.functions.linear_map import Masked
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import sum
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 
 __all__ = ["cross_covariance", "decov"]
@@ -27,7 +28,13 @@ def _penalty(covariance: Variable, reduce: str) -> Variable:
 def cross_covariance(y: Operand, z: Operand, reduce: str = "half_squared_sum") -> Variable:
     """Return half the sum of the squared covariances between the columns of `y` and of `z`.
 
-    With ``reduce="no"``, return the matrix of covariances.
+    Args:
+        y: ``(batch, m)``.
+        z: ``(batch, n)``.
+        reduce: "half_squared_sum", or "no" for the covariances themselves.
+
+    Returns:
+        A scalar, or ``(m, n)`` with ``reduce="no"``.
     """
     check_floats(y, z)
     left, right = _centred("y", y), _centred("z", z)
@@ -36,8 +43,16 @@ def cross_covariance(y: Operand, z: Operand, reduce: str = "half_squared_sum") -
 
 
 @widened
+@shares(cross_covariance)
 def decov(h: Operand, reduce: str = "half_squared_sum") -> Variable:
-    """Like ``cross_covariance(h, h)``, but with zeros for the variances."""
+    """Like ``cross_covariance(h, h)``, but with zeros for the variances.
+
+    Args:
+        h: ``(batch, n)``.
+
+    Returns:
+        A scalar, or ``(n, n)`` with ``reduce="no"``.
+    """
     centred = _centred("h", h)
     covariance = matmul(centred, centred, transa=True) / max(len(h), 1)
     return _penalty(Masked(get_array_module(h).eye(h.shape[1]) == 0).on(covariance), reduce)

@@ -21,7 +21,9 @@ from kusari.functions.loss.common import reduced
 from kusari.functions.math.exponential import logsumexp
 from kusari.functions.rnn.fused import first_rows, with_idle_rows
 from kusari.functions.rnn.packing import step_sizes
+from kusari.functions.shared_docs import BATCH_LOSS
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import at_least_float32, cast_like
 from kusari.utils.type_check import InvalidType
 
@@ -72,6 +74,7 @@ def _path_scores(
     return GetItemGrad((owners,), (batch,)).apply((concat((emitted, moved), 0),))[0]
 
 
+@shares(BATCH_LOSS)
 def crf1d(
     cost: Operand, xs: Sequence[Operand], ys: Sequence[Operand], reduce: str = "mean"
 ) -> Variable:
@@ -84,7 +87,6 @@ def crf1d(
         cost: ``(labels, labels)``: the score of going from one label to the next.
         xs: For each step the scores ``(batch, labels)``. The batch may shrink as sequences end.
         ys: For each step the labels ``(batch,)``.
-        reduce: "mean" over the batch, or "no" for each sequence's loss.
 
     >>> xs, ys = [np.zeros((1, 2))] * 3, [np.zeros(1, int)] * 3
     >>> np.exp(crf1d(np.zeros((2, 2)), xs, ys).array).round(6).item()
@@ -105,10 +107,12 @@ def crf1d(
     return cast_like(reduced(loss, reduce), cost)
 
 
+@shares(crf1d)
 def argmax_crf1d(cost: Operand, xs: Sequence[Operand]) -> tuple[Variable, list[Array]]:
-    """Return each sequence's best score, and for each step the labels that reach it.
+    """Find the label sequences that score highest under `crf1d`, by Viterbi's algorithm.
 
-    The arguments are those of `crf1d`.
+    Returns:
+        The best scores, ``(batch,)``, and a list with an int32 array of labels for each step.
     """
     sizes = _checked_sizes(cost, xs)
     moves, best = peek(cost), at_least_float32(peek(xs[0])).copy()

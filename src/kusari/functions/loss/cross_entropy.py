@@ -145,12 +145,15 @@ def softmax_cross_entropy(
         t: Integer labels ``(batch, ...)``, or probabilities of `x`'s shape and dtype.
         normalize: Divide the sum by the number of counted labels; if false, by the batch size.
         cache_score: Has no effect.
-        class_weight: A factor for each class's integer labels.
+        class_weight: ``(classes,)``: a factor for each class's integer labels.
         ignore_label: Positions with this label add nothing, whatever their scores.
         reduce: "mean", or "no" for one loss per label.
         enable_double_backprop: Has no effect: the second derivative is always there.
         soft_target_loss: For probabilities, "cross-entropy" or "kl-divergence".
         label_smoothing: The share of each target that is spread evenly over all classes.
+
+    Returns:
+        A scalar, or ``(batch, ...)`` with ``reduce="no"``.
 
     >>> softmax_cross_entropy(np.array([[0.0, 500.0]]), np.array([0]))
     variable(500.)

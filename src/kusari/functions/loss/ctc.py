@@ -21,9 +21,11 @@ from kusari.functions.loss.ctc_inputs import (
     checked_labels,
     checked_lengths,
 )
+from kusari.functions.shared_docs import BATCH_LOSS
 from kusari.kernels import elementwise
 from kusari.kernels.lattice import lattice_loss
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import working_dtype
 
 __all__ = ["connectionist_temporal_classification", "gram_ctc"]
@@ -99,6 +101,7 @@ def loss_on_grams(
     return node.apply((frames, lengths, grams, x))[0]
 
 
+@shares(BATCH_LOSS)
 def connectionist_temporal_classification(
     x: Frames,
     t: Any,
@@ -118,9 +121,9 @@ def connectionist_temporal_classification(
         x: Logits: an array ``(batch, symbols)`` for each frame, or one ``(time, batch, symbols)``.
         t: Labels ``(batch, length)``, of any integer type.
         blank_symbol: The id of the blank.
-        input_length: The frames of each sample, if not all. The rest may hold anything.
-        label_length: Likewise for the labels.
-        reduce: "mean" over the batch, or "no" for each sample's loss.
+        input_length: ``(batch,)``: the frames of each sample, if not all. The rest may hold
+            anything.
+        label_length: ``(batch,)``: the length of each label, if not the whole row.
         zero_infinity: Give impossible samples the loss 0.
 
     >>> loss = connectionist_temporal_classification(np.zeros((2, 1, 2)), [[1]], 0)
@@ -133,6 +136,7 @@ def connectionist_temporal_classification(
     return loss_on_grams(x, labels, lengths, blank, input_length, reduce, zero_infinity)
 
 
+@shares(connectionist_temporal_classification)
 def gram_ctc(
     xs: Frames,
     label_unigram: Any,
@@ -146,14 +150,14 @@ def gram_ctc(
 ) -> Variable:
     """Return the Gram-CTC loss, in which a symbol may stand for two characters.
 
-    `kusari.ctc.gram_ctc_loss` takes plain text, and grams of any length. The arguments not listed
-    here are those of `connectionist_temporal_classification`.
+    `kusari.ctc.gram_ctc_loss` takes plain text, and grams of any length.
 
     Args:
+        xs: Logits: an array ``(batch, symbols)`` for each frame, or one ``(time, batch, symbols)``.
         label_unigram: ``(batch, length)``: the id of each character.
-        label_bigram: Likewise, the id of the gram made of the character before and this one, or
-            -1 if there is none. The first column is not read.
-        length_unigram: The characters of each label, if not all.
+        label_bigram: Likewise, the id of the gram made of the character before and this one, or -1
+            if there is none. The first column is not read.
+        length_unigram: ``(batch,)``: the characters of each label, if not the whole row.
 
     >>> loss = gram_ctc(np.zeros((1, 1, 4)), [[1, 2]], [[-1, 3]], 0)
     >>> np.exp(-loss.array).round(6).item()  # one frame can spell both characters

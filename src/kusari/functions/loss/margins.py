@@ -20,6 +20,8 @@ from kusari.functions.loss.common import check_alike, check_labels, per_example
 from kusari.functions.loss.regression import squared_error
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import sum
+from kusari.functions.shared_docs import BATCH_LOSS
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 
 __all__ = ["contrastive", "discriminative_margin_based_clustering_loss", "hinge", "triplet"]
@@ -43,8 +45,12 @@ def hinge(x: Operand, t: Operand, norm: str = "L1", reduce: str = "mean") -> Var
 
     Args:
         x: Scores, ``(batch, classes)``.
+        t: Integer labels, ``(batch,)``.
         norm: "L1", or "L2" to square each term.
         reduce: "mean" sums over classes and averages over the batch; "no" keeps `x`'s shape.
+
+    Returns:
+        A scalar, or ``(batch, classes)`` with ``reduce="no"``.
 
     >>> hinge(np.array([[0.5, -2.0, 3.0]]), np.array([0]))
     variable(4.5)
@@ -61,6 +67,7 @@ def hinge(x: Operand, t: Operand, norm: str = "L1", reduce: str = "mean") -> Var
 
 
 @widened
+@shares(BATCH_LOSS)
 def contrastive(
     x0: Operand, x1: Operand, y: Operand, margin: float = 1, reduce: str = "mean"
 ) -> Variable:
@@ -69,7 +76,10 @@ def contrastive(
     At distance d, a pair costs ``d ** 2 / 2`` or ``max(margin - d, 0) ** 2 / 2``.
 
     Args:
-        reduce: "mean", or "no" for a loss per pair.
+        x0: ``(batch, features)``.
+        x1: The partner of each row, in the same shape.
+        y: Integers ``(batch,)``: 1 for a similar pair, and 0 for another.
+        margin: The distance beyond which a dissimilar pair costs nothing.
     """
     _check_margin(margin)
     check_choice("reduce", reduce, "mean", "no")
@@ -84,13 +94,17 @@ def contrastive(
 
 
 @widened
+@shares(BATCH_LOSS)
 def triplet(
     anchor: Operand, positive: Operand, negative: Operand, margin: float = 0.2, reduce: str = "mean"
 ) -> Variable:
     """Return ``max(0, |anchor - positive|² - |anchor - negative|² + margin)``, along axis 1.
 
     Args:
-        reduce: "mean", or "no" for a loss per triplet.
+        anchor: ``(batch, features)``.
+        positive: For each row, one that should be near it.
+        negative: For each row, one that should be far from it.
+        margin: By how much the squared distances must differ for a triplet to cost nothing.
     """
     _check_margin(margin)
     check_choice("reduce", reduce, "mean", "no")
@@ -113,15 +127,22 @@ def discriminative_margin_based_clustering_loss(
 ) -> tuple[Variable, Variable, Variable]:
     """Return the three terms of the instance segmentation loss of De Brabandere et al. (2017).
 
-    They pull pixels to within `delta_v` of their instance's centre, push centres ``2 * delta_d``
-    apart, and pull centres to the origin; `alpha`, `beta` and `gamma` weight them. Each is a mean
-    over the images and over all `max_embedding_dim` instances, of which an absent one has its
-    centre at the origin.
+    Each is a mean over the images and over all `max_embedding_dim` instances, of which an absent
+    one has its centre at the origin.
 
     Args:
         embeddings: ``(batch, features, height, width)``.
         labels: ``(batch, height, width)``: 1 to `max_embedding_dim`, or 0 or -1 for background.
+        delta_v: Pixels are pulled to within this distance of their instance's centre.
+        delta_d: Centres are pushed to twice this distance apart.
+        max_embedding_dim: The most instances in an image.
         norm: 1 or 2, the norm that measures distance.
+        alpha: The weight of the pull on pixels.
+        beta: The weight of the push between centres.
+        gamma: The weight of a pull on the centres towards the origin.
+
+    Returns:
+        Three scalars, in that order. Their sum is the loss.
     """
     check_choice("norm", norm, 1, 2)
     check_floats(embeddings)

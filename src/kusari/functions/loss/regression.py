@@ -14,6 +14,7 @@ from kusari.functions.math.arithmetic import Absolute, MulConstant, Neg, Sub, ti
 from kusari.kernels import activation, elementwise
 from kusari.kernels.reduction import divided, scaled_sum
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
 
@@ -121,22 +122,41 @@ class HuberLoss(_Distance):
 
 
 def squared_error(x0: Operand, x1: Operand) -> Variable:
-    """Return ``(x0 - x1) ** 2``."""
+    """Return ``(x0 - x1) ** 2``.
+
+    Args:
+        x0: Floats of any shape.
+        x1: Floats of the same shape and dtype. They do not broadcast.
+
+    Returns:
+        The error of each element, in that shape.
+    """
     return SquaredError().apply((x0, x1))[0]
 
 
+@shares(squared_error)
 def squared_difference(x1: Operand, x2: Operand) -> Variable:
-    """The same as `squared_error`."""
+    """Return ``(x1 - x2) ** 2``, as `squared_error` does.
+
+    Args:
+        x1: Floats of any shape.
+        x2: Floats of the same shape and dtype.
+    """
     return squared_error(x1, x2)
 
 
+@shares(squared_error)
 def absolute_error(x0: Operand, x1: Operand) -> Variable:
     """Return ``|x0 - x1|``."""
     return AbsoluteError().apply((x0, x1))[0]
 
 
+@shares(squared_error)
 def mean_squared_error(x0: Operand, x1: Operand) -> Variable:
     """Return the mean of ``(x0 - x1) ** 2`` over all elements; 0 if there are none.
+
+    Returns:
+        A scalar.
 
     >>> mean_squared_error(np.array([1.0, 5.0]), np.array([1.0, 2.0]))
     variable(4.5)
@@ -144,8 +164,13 @@ def mean_squared_error(x0: Operand, x1: Operand) -> Variable:
     return MeanSquaredError().apply((x0, x1))[0]
 
 
+@shares(squared_error)
 def mean_absolute_error(x0: Operand, x1: Operand) -> Variable:
-    """Return the mean of ``|x0 - x1|`` over all elements; 0 if there are none."""
+    """Return the mean of ``|x0 - x1|`` over all elements; 0 if there are none.
+
+    Returns:
+        A scalar.
+    """
     return MeanAbsoluteError().apply((x0, x1))[0]
 
 
@@ -155,6 +180,12 @@ def huber_loss(
     """Return ``d ** 2 / 2`` where ``d = |x - t|`` is below `delta`, continued as a line beyond.
 
     Args:
+        x: Predictions, ``(batch, features, ...)``, or of any shape with ``reduce="no"``.
+        t: Targets, in the same shape and dtype.
+        delta: The distance at which the parabola turns into a line.
         reduce: "sum_along_second_axis", or "no" for a loss per element.
+
+    Returns:
+        The losses: in the shape of `x` without axis 1, or with it if ``reduce="no"``.
     """
     return HuberLoss(delta, reduce).apply((x, t))[0]

@@ -22,7 +22,9 @@ from kusari.functions.linear_map import Masked
 from kusari.functions.loss.common import check_labels, reduced
 from kusari.functions.math.exponential import exp, log1p, logsumexp
 from kusari.functions.math.sums import sum
+from kusari.functions.shared_docs import BATCH_LOSS
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 
 __all__ = ["black_out", "negative_sampling"]
@@ -71,8 +73,12 @@ def negative_sampling(
         t: ``(batch,)``: rows of `W`, or -1 for an example to ignore.
         W: ``(words, features)``.
         sampler: Gives random rows of `W`, in an array of the shape that it is passed.
+        sample_size: The number of random words for each example.
         reduce: "sum", or "no" for a loss per example.
         return_samples: Also return the words, ``(batch, 1 + sample_size)``, with `t` first.
+
+    Returns:
+        A scalar, or ``(batch,)`` with ``reduce="no"``.
     """
     check_choice("reduce", reduce, "sum", "no")
     check_word_inputs(x, t, W)
@@ -96,6 +102,7 @@ def _black_out(x: Operand, rows: Variable, reduce: str) -> Variable:
     return reduced(-(log_p[:, 0] + rejected), reduce)
 
 
+@shares(BATCH_LOSS)
 def black_out(
     x: Operand, t: Operand, W: Operand, samples: Operand, reduce: str = "mean"
 ) -> Variable:
@@ -106,7 +113,6 @@ def black_out(
         t: ``(batch,)``: rows of `W`.
         W: ``(words, features)``.
         samples: ``(batch, count)``: rows of `W`.
-        reduce: "mean", or "no" for a loss per example.
     """
     check_choice("reduce", reduce, "mean", "no")
     check_word_inputs(x, t, W)

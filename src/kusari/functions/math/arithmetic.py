@@ -334,12 +334,26 @@ class Absolute(Elementwise):
 
 
 def absolute(self: Operand) -> Variable:
-    """Return ``|x|``, whose derivative at 0 is taken as 0."""
+    """Return the absolute value, whose derivative at 0 is taken as 0. ``abs(x)`` calls this.
+
+    Args:
+        self: Floats of any shape.
+
+    Returns:
+        The result for each element, in the same shape and dtype.
+    """
     return Absolute().apply((self,))[0]
 
 
 def add(*xs: Any) -> Variable:
-    """Return the sum of any number of arrays that broadcast together."""
+    """Return the sum of any number of arrays that broadcast together.
+
+    Args:
+        *xs: Arrays of one dtype.
+
+    Returns:
+        The sums, in the broadcast shape.
+    """
     if len(xs) == 2:
         a, b = xs
         total: Variable = (a if isinstance(a, Variable) else Variable(a, requires_grad=False)) + b

@@ -131,6 +131,13 @@ def einsum(*operands: Any) -> Variable:
 
     Axes of one name must have one length; a length of 1 does not broadcast.
 
+    Args:
+        *operands: A string of subscripts, then the float arrays. Or each array followed by a list
+            of integer subscripts, and perhaps one more list for the result.
+
+    Returns:
+        An array with an axis for each subscript of the result.
+
     >>> einsum("bij,bkj->bik", np.ones((5, 2, 3)), np.ones((5, 4, 3))).shape
     (5, 2, 4)
     """
@@ -157,8 +164,13 @@ def tensordot(a: Operand, b: Operand, axes: Any = 2) -> Variable:
     """Sum products over pairs of axes. The other axes of `a` come first, and then those of `b`.
 
     Args:
-        axes: A number n, to pair the last n axes of `a` with the first n of `b`; or the axes of
-            `a` and the axes of `b`.
+        a: Floats of any shape.
+        b: Floats whose paired axes have the same lengths.
+        axes: A number n, to pair the last n axes of `a` with the first n of `b`; or the axes of `a`
+            and the axes of `b`.
+
+    Returns:
+        An array with the axes that are not paired.
     """
     if not isinstance(axes, Iterable):
         axes = range(-operator.index(axes), 0), range(axes)

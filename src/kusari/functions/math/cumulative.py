@@ -18,8 +18,10 @@ from kusari.functions.array.shapes import Cast, Transpose
 from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.math.sums import Reduction
+from kusari.functions.shared_docs import ALONG_AXIS, REDUCTION
 from kusari.kernels.reduction import running_sum
 from kusari.utils.array import Array, Axes
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like
 
 __all__ = ["cumprod", "cumsum", "prod"]
@@ -100,16 +102,27 @@ class Prod(Reduction):
         return (cast_like(Transpose(np.argsort(order).tolist()).on(gx), x),)
 
 
+@shares(ALONG_AXIS)
 def cumsum(x: Operand, axis: int | None = None) -> Variable:
-    """Return the running sum along `axis`, or of the flattened `x`."""
+    """Return the running sum along `axis`, or of the flattened `x`.
+
+    Returns:
+        An array in the shape of `x`, or ``(x.size,)`` if `axis` is None.
+    """
     return Cumsum(axis).apply((x,))[0]
 
 
+@shares(ALONG_AXIS)
 def cumprod(x: Operand, axis: int | None = None) -> Variable:
-    """Return the running product along `axis`, or of the flattened `x`."""
+    """Return the running product along `axis`, or of the flattened `x`.
+
+    Returns:
+        An array in the shape of `x`, or ``(x.size,)`` if `axis` is None.
+    """
     return Cumprod(axis).apply((x,))[0]
 
 
+@shares(REDUCTION)
 def prod(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
-    """Multiply over `axis`: an integer, a tuple, or None for all."""
+    """Return the product over `axis`."""
     return Prod(axis, keepdims).apply((x,))[0]

@@ -15,10 +15,12 @@ from kusari.functions.composition import Grads
 from kusari.functions.math.arithmetic import Add, Div, Sub, times
 from kusari.functions.math.sums import Reduction, Sum
 from kusari.functions.math.ufuncs import Ufunc
+from kusari.functions.shared_docs import ELEMENTWISE, REDUCTION
 from kusari.kernels import elementwise
 from kusari.kernels.reduction import extreme, scaled_sum
 from kusari.utils import force_array
 from kusari.utils.array import Array, Axes
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import at_least_float32, cast_like, widened
 
 __all__ = ["exp", "expm1", "log", "log1p", "log2", "log10", "logsumexp", "rsqrt", "sqrt", "square"]
@@ -130,51 +132,61 @@ class LogSumExp(Reduction):
         return g("logsumexp", x, axes=self.axes(x.shape))
 
 
+@shares(ELEMENTWISE)
 def exp(x: Operand) -> Variable:
     """Return ``e ** x``."""
     return Exp().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def expm1(x: Operand) -> Variable:
     """Return ``exp(x) - 1``, without losing digits when `x` is near zero."""
     return Expm1().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def log(x: Operand) -> Variable:
     """Return the natural logarithm."""
     return Log().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def log2(x: Operand) -> Variable:
     """Return the logarithm to base 2."""
     return Log2().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def log10(x: Operand) -> Variable:
     """Return the logarithm to base 10."""
     return Log10().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def log1p(x: Operand) -> Variable:
     """Return ``log(1 + x)``, without losing digits when `x` is near zero."""
     return Log1p().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def sqrt(x: Operand) -> Variable:
     """Return the square root."""
     return Sqrt().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def rsqrt(x: Operand) -> Variable:
     """Return ``1 / sqrt(x)``."""
     return Rsqrt().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def square(x: Operand) -> Variable:
     """Return ``x * x``."""
     return Square().apply((x,))[0]
 
 
+@shares(REDUCTION)
 def logsumexp(x: Operand, axis: Axes | None = None) -> Variable:
     """Return ``log(sum(exp(x)))`` over `axis`, without overflow.
 

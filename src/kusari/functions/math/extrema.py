@@ -19,8 +19,10 @@ from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.sums import Reduction
+from kusari.functions.shared_docs import ALONG_AXIS, ELEMENTWISE, PAIRWISE, REDUCTION
 from kusari.kernels import activation, reduction
 from kusari.utils.array import Array, Axes
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 
 __all__ = ["argmax", "argmin", "clip", "max", "maximum", "min", "minimum", "topk"]
@@ -119,38 +121,64 @@ class Clip(Elementwise):
         return g("clip", x, low=low, high=high)
 
 
+@shares(REDUCTION)
 def max(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Return the largest element over `axis`. Equal ones share the gradient equally."""
     return Max(axis, keepdims).apply((x,))[0]
 
 
+@shares(REDUCTION)
 def min(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
     """Return the smallest element over `axis`. Equal ones share the gradient equally."""
     return Min(axis, keepdims).apply((x,))[0]
 
 
 def argmax(x: Operand, axis: int | None = None) -> Variable:
-    """Return the first int32 position of the largest element, along `axis` or among all."""
+    """Return the first int32 position of the largest element, along `axis` or among all.
+
+    Args:
+        x: An array of any shape.
+        axis: The axis to search along, or None for the flattened `x`.
+
+    Returns:
+        Positions in the shape of `x` without that axis. They have no gradient.
+    """
     return ArgMax(axis).apply((x,))[0]
 
 
 def argmin(x: Operand, axis: int | None = None) -> Variable:
-    """Return the first int32 position of the smallest element, along `axis` or among all."""
+    """Return the first int32 position of the smallest element, along `axis` or among all.
+
+    Args:
+        x: An array of any shape.
+        axis: The axis to search along, or None for the flattened `x`.
+
+    Returns:
+        Positions in the shape of `x` without that axis. They have no gradient.
+    """
     return ArgMin(axis).apply((x,))[0]
 
 
+@shares(PAIRWISE)
 def maximum(x1: Operand, x2: Operand) -> Variable:
     """Return the larger of each pair. In a tie `x1` gets the gradient."""
     return Maximum().apply((x1, x2))[0]
 
 
+@shares(PAIRWISE)
 def minimum(x1: Operand, x2: Operand) -> Variable:
     """Return the smaller of each pair. In a tie `x1` gets the gradient."""
     return Minimum().apply((x1, x2))[0]
 
 
+@shares(ELEMENTWISE)
 def clip(x: Operand, x_min: float | None, x_max: float | None) -> Variable:
-    """Limit `x` to an interval, open at a bound that is None. The bounds pass the gradient."""
+    """Limit `x` to an interval, open at a bound that is None. The bounds pass the gradient.
+
+    Args:
+        x_min: The lower bound: a number, or None.
+        x_max: The upper bound, likewise.
+    """
     return Clip(x_min, x_max).apply((x,))[0]
 
 
@@ -176,13 +204,18 @@ def _shortlist(rows: Array, k: int, largest: bool) -> Array:
 
 
 @recorded_whole
+@shares(ALONG_AXIS)
 def topk(x: Operand, k: int, axis: int = -1, largest: bool = True) -> tuple[Variable, Variable]:
     """Return the `k` largest elements along `axis`, largest first, and their int32 positions.
 
     Equal elements keep their order, and NaN counts as larger than any number.
 
     Args:
+        k: From 0 to the length of the axis.
         largest: If false, return the smallest, smallest first.
+
+    Returns:
+        The elements and their positions. Both are like `x`, but with the length `k` on that axis.
 
     >>> topk(np.array([3.0, 9.0, 4.0]), 2)
     (variable([9., 4.]), variable([1, 2]))

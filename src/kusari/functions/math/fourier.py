@@ -11,6 +11,7 @@ from kusari.backend import get_array_module
 from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.composition import Grads
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["fft", "ifft"]
 
@@ -38,12 +39,20 @@ class FFT(Op):
 
 
 def fft(x: tuple[Operand, Operand]) -> tuple[Variable, ...]:
-    """Transform the pair ``(real, imaginary)`` along the last axis, and return such a pair."""
+    """Return the discrete Fourier transform along the last axis.
+
+    Args:
+        x: The real and the imaginary part: a pair of float arrays of one shape.
+
+    Returns:
+        Such a pair, in the same shape.
+    """
     real, imag = x
     return FFT("fft").apply((real, imag))
 
 
+@shares(fft)
 def ifft(x: tuple[Operand, Operand]) -> tuple[Variable, ...]:
-    """Undo `fft`."""
+    """Return the inverse of `fft`, which includes the division by the length."""
     real, imag = x
     return FFT("ifft").apply((real, imag))

@@ -16,6 +16,7 @@ from kusari.functions.checks import check_floats, check_ndim
 from kusari.functions.composition import Grads
 from kusari.functions.math.products import MatMul
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
 
@@ -79,25 +80,49 @@ class Cholesky(_OnSquareMatrices):
 
 
 def inv(a: Operand) -> Variable:
-    """Return the inverse of a matrix. A singular one raises ValueError."""
+    """Return the inverse of a matrix. A singular one raises ValueError.
+
+    Args:
+        a: Floats, ``(n, n)``.
+
+    Returns:
+        ``(n, n)``.
+    """
     check_ndim("a", a, 2)
     return Inv().apply((a,))[0]
 
 
 def batch_inv(a: Operand) -> Variable:
-    """Return the inverse of each matrix of ``(batch, n, n)``."""
+    """Return the inverse of each matrix.
+
+    Args:
+        a: Floats, ``(batch, n, n)``.
+
+    Returns:
+        ``(batch, n, n)``.
+    """
     check_ndim("a", a, 3, "(batch, n, n)")
     return Inv().apply((a,))[0]
 
 
+@shares(inv)
 def det(a: Operand) -> Variable:
-    """Return the determinant of a matrix. The gradient at a singular one raises ValueError."""
+    """Return the determinant of a matrix. The gradient at a singular one raises ValueError.
+
+    Returns:
+        A scalar.
+    """
     check_ndim("a", a, 2)
     return BatchDet().apply((a,))[0]
 
 
+@shares(batch_inv)
 def batch_det(a: Operand) -> Variable:
-    """Return the determinant of each matrix of ``(batch, n, n)``."""
+    """Return the determinant of each matrix.
+
+    Returns:
+        ``(batch,)``.
+    """
     check_ndim("a", a, 3, "(batch, n, n)")
     return BatchDet().apply((a,))[0]
 
@@ -106,6 +131,12 @@ def cholesky(a: Operand) -> Variable:
     """Return the lower triangular L with ``L @ L.T == a``, for a positive definite matrix.
 
     `a` is taken to be symmetric: only its lower triangle is read, and its gradient is symmetric.
+
+    Args:
+        a: Floats, ``(n, n)``.
+
+    Returns:
+        ``(n, n)``.
     """
     check_ndim("a", a, 2)
     return Cholesky().apply((a,))[0]

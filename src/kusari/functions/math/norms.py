@@ -12,7 +12,14 @@ __all__ = ["batch_l2_norm_squared"]
 
 
 def batch_l2_norm_squared(x: Operand) -> Variable:
-    """Return the sum of squares of each example in the batch."""
+    """Return the sum of squares of each example in the batch.
+
+    Args:
+        x: Floats, ``(batch, ...)``, with two axes or more.
+
+    Returns:
+        ``(batch,)``.
+    """
     if x.ndim < 2:
         raise InvalidType(f"x needs a batch axis and at least one more, but has shape {x.shape}.")
     y: Variable = cast_like(

@@ -11,6 +11,7 @@ from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.array.shapes import Cast, Reshape, reshape
 from kusari.kernels import products
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType, expect_broadcast_shapes
 
 __all__ = ["batch_matmul", "matmul"]
@@ -101,14 +102,32 @@ def _like(gradient: Any, matrix_shape: Shape, x: Any) -> Any:
 def matmul(a: Operand, b: Operand, transa: bool = False, transb: bool = False) -> Variable:
     """Return ``a @ b`` by NumPy's rules, after swapping the last two axes of either if asked.
 
+    Args:
+        a: Floats, ``(..., m, k)``, or a vector.
+        b: Floats, ``(..., k, n)``, or a vector. The leading axes of the two broadcast.
+        transa: Swap the last two axes of `a` first.
+        transb: Likewise for `b`.
+
+    Returns:
+        ``(..., m, n)``, without the axis that a vector lacks.
+
     >>> matmul(np.ones((5, 2, 3)), np.ones((4, 3)), transb=True).shape
     (5, 2, 4)
     """
     return MatMul(transa, transb).apply((a, b))[0]
 
 
+@shares(matmul)
 def batch_matmul(a: Operand, b: Operand, transa: bool = False, transb: bool = False) -> Variable:
-    """Like `matmul`, but an operand ``(batch, n)`` is a batch of column vectors."""
+    """Like `matmul`, but an operand ``(batch, n)`` is a batch of column vectors.
+
+    Args:
+        a: ``(batch, m, k)``, or ``(batch, m)`` for ``k = 1``.
+        b: ``(batch, k, n)``, or ``(batch, k)`` for ``n = 1``.
+
+    Returns:
+        ``(batch, m, n)``.
+    """
     a, b = (reshape(x, (*x.shape, 1)) if x.ndim == 2 else x for x in (a, b))
     if a.ndim != 3 or b.ndim != 3:
         raise InvalidType(f"batch_matmul takes 2 or 3 axes, not shapes {a.shape} and {b.shape}.")

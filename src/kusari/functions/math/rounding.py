@@ -13,7 +13,9 @@ from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
 from kusari.functions.math.ufuncs import BinaryUfunc
+from kusari.functions.shared_docs import ELEMENTWISE
 from kusari.utils import force_array
+from kusari.utils.docstrings import shares
 
 __all__ = ["ceil", "fix", "floor", "fmod", "sign"]
 
@@ -39,26 +41,38 @@ def _constant_in_graph(g: Any, name: str, x: Any) -> Any:
     return g("mul", g("sign", x), g("floor", g("absolute", x))) if name == "trunc" else g(name, x)
 
 
+@shares(ELEMENTWISE)
 def ceil(x: Operand) -> Variable:
     """Round up. The result has no gradient."""
     return _constant("ceil", x)
 
 
+@shares(ELEMENTWISE)
 def floor(x: Operand) -> Variable:
     """Round down. The result has no gradient."""
     return _constant("floor", x)
 
 
+@shares(ELEMENTWISE)
 def fix(x: Operand) -> Variable:
     """Round towards zero. The result has no gradient."""
     return _constant("trunc", x)
 
 
+@shares(ELEMENTWISE)
 def sign(x: Operand) -> Variable:
     """Return -1, 0 or 1. The result has no gradient."""
     return _constant("sign", x)
 
 
+@shares(ELEMENTWISE)
 def fmod(x: Operand, divisor: Operand) -> Variable:
-    """Return the remainder of the division, which has the sign of `x`."""
+    """Return the remainder of the division, which has the sign of `x`.
+
+    Args:
+        divisor: Floats of the same dtype, in a shape that broadcasts with it.
+
+    Returns:
+        The remainders, in the broadcast shape.
+    """
     return Fmod().apply((x, divisor))[0]

@@ -78,7 +78,15 @@ class CooMatrix:
 
 
 def to_coo(x: Array, ldnz: int | None = None, requires_grad: bool = False) -> CooMatrix:
-    """Make a `CooMatrix` of the non-zeros of a matrix or a batch, padded to at least `ldnz`.
+    """Make a `CooMatrix` of the elements that are not zero.
+
+    Args:
+        x: An array, ``(rows, columns)`` or ``(batch, rows, columns)``.
+        ldnz: Pad each matrix to at least this many entries.
+        requires_grad: Whether the values get a gradient.
+
+    Returns:
+        The sparse matrix, sorted by row.
 
     >>> to_coo(np.array([[0.0, 2.0], [3.0, 0.0]])).col
     array([1, 0], dtype=int32)
@@ -141,7 +149,17 @@ def _times_dense(sparse: CooMatrix, dense: Operand, transs: bool, transd: bool) 
 
 
 def sparse_matmul(a: Any, b: Any, transa: bool = False, transb: bool = False) -> Variable:
-    """Multiply a `CooMatrix` and a dense matrix, in either order, or two such batches."""
+    """Multiply a `CooMatrix` and a dense matrix, in either order, or two such batches.
+
+    Args:
+        a: ``(m, k)`` or ``(batch, m, k)``.
+        b: ``(k, n)`` or ``(batch, k, n)``. Exactly one of the two is a `CooMatrix`.
+        transa: Transpose `a` first.
+        transb: Likewise for `b`.
+
+    Returns:
+        A dense array, ``(m, n)`` or ``(batch, m, n)``.
+    """
     if isinstance(a, CooMatrix) == isinstance(b, CooMatrix):
         raise ValueError(
             f"One operand must be a CooMatrix and the other dense, not {type(a).__name__} and "

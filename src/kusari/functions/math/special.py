@@ -17,10 +17,12 @@ from kusari.functions.checks import check_floats, check_integers
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.exponential import Exp
+from kusari.functions.shared_docs import ELEMENTWISE, PAIRWISE
 from kusari.kernels import activation
 from kusari.kernels.special import special
 from kusari.utils import force_array
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like
 from kusari.utils.type_check import expect_broadcast_shapes
 
@@ -179,63 +181,87 @@ class Zeta(Elementwise):
         return (reduced_to(-gy * Zeta(self._x + 1).on(q) * exponent, q.shape),)
 
 
+@shares(ELEMENTWISE)
 def erf(x: Operand) -> Variable:
     """Return the error function."""
     return Erf().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def erfc(x: Operand) -> Variable:
     """Return ``1 - erf(x)``, without losing digits at large `x`."""
     return Erfc().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def erfcx(x: Operand) -> Variable:
     """Return ``exp(x * x) * erfc(x)``, without overflow at large `x`."""
     return Erfcx().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def erfinv(x: Operand) -> Variable:
     """Return the inverse of `erf`."""
     return ErfInv().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def erfcinv(x: Operand) -> Variable:
     """Return the inverse of `erfc`."""
     return ErfcInv().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def ndtr(x: Operand) -> Variable:
     """Return the cumulative distribution function of the standard normal."""
     return Ndtr().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def ndtri(x: Operand) -> Variable:
     """Return the inverse of `ndtr`."""
     return Ndtri().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def log_ndtr(x: Operand) -> Variable:
     """Return ``log(ndtr(x))``, which stays exact far into the left tail."""
     return LogNdtr().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def lgamma(x: Operand) -> Variable:
     """Return the logarithm of the absolute value of the gamma function."""
     return LGamma().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def digamma(x: Operand) -> Variable:
     """Return the derivative of `lgamma`."""
     return DiGamma().apply((x,))[0]
 
 
+@shares(PAIRWISE)
 def polygamma(n: Operand | int, x: Operand) -> Variable:
-    """Return the `n`-th derivative of `digamma`, for an integer or an array of them."""
+    """Return the `n`-th derivative of `digamma`.
+
+    Args:
+        n: An integer, or an array of them that broadcasts with `x`.
+        x: Floats of any shape.
+    """
     return PolyGamma().apply((get_array_module(x).asarray(peek(n)), x))[0]
 
 
 def zeta(x: Array | float, q: Operand) -> Variable:
-    """Return Hurwitz's zeta function, the sum of ``(q + k) ** -x`` over k. `x` is a constant."""
+    """Return Hurwitz's zeta function, the sum of ``(q + k) ** -x`` over k from 0 on.
+
+    Args:
+        x: The exponent, above 1: a number or an array. It has no gradient.
+        q: Floats of any shape.
+
+    Returns:
+        The result for each element, in the shape and dtype of `q`.
+    """
     if isinstance(x, Variable):
         raise TypeError("zeta has a derivative in q only. Pass x as a number or an array.")
     return Zeta(x).apply((q,))[0]

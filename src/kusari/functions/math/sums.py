@@ -14,8 +14,10 @@ from kusari.functions.array.broadcasting import BroadcastTo
 from kusari.functions.array.shapes import reshape
 from kusari.functions.checks import as_axes, check_axis, check_floats, check_shape
 from kusari.functions.math.arithmetic import MulConstant
+from kusari.functions.shared_docs import REDUCTION
 from kusari.kernels.reduction import divided, scaled_sum
 from kusari.utils.array import Array, Axes, Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import widened
 from kusari.utils.type_check import InvalidType
 
@@ -75,8 +77,9 @@ class Mean(Sum):
         return math.prod(shape[axis] for axis in self.axes(shape)) or math.nan
 
 
+@shares(REDUCTION)
 def sum(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
-    """Sum over `axis`: an integer, a tuple, or None for all. Accumulates in float64.
+    """Return the sum over `axis`. It accumulates in float64.
 
     >>> sum(np.ones((2, 3)), axis=1)
     variable([3., 3.])
@@ -89,13 +92,17 @@ def _weighted_mean(x: Variable, weights: Variable, axis: Any, keepdims: bool) ->
     return sum(x * weights, axis, keepdims) / sum(weights)
 
 
+@shares(REDUCTION)
 def average(
     x: Operand, axis: Axes | None = None, weights: Operand | None = None, keepdims: bool = False
 ) -> Variable:
-    """Return the mean over `axis`: an integer, a tuple, or None for all.
+    """Return the mean over `axis`. ``mean`` and ``average`` are the same function.
 
     Args:
         weights: Of `x`'s shape if `axis` is None, and otherwise a vector along that one axis.
+
+    >>> average(np.array([[1.0, 3.0], [2.0, 8.0]]), axis=1)
+    variable([2., 5.])
     """
     if weights is None:
         return Mean(axis, keepdims).apply((x,))[0]

@@ -9,7 +9,9 @@ from kusari.autograd import Operand, Variable, peek
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
 from kusari.functions.math.ufuncs import BinaryUfunc, Ufunc
+from kusari.functions.shared_docs import ELEMENTWISE, PAIRWISE
 from kusari.utils import force_array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["arccos", "arcsin", "arctan", "arctan2", "arctanh", "cos", "cosh", "sin", "sinh", "tan"]
@@ -91,51 +93,61 @@ class Arctan2(BinaryUfunc):
         return self.unbroadcast(cast_like(share * b, gy), cast_like(-share * a, gy))
 
 
+@shares(ELEMENTWISE)
 def sin(x: Operand) -> Variable:
-    """Return the sine."""
+    """Return the sine of angles in radians."""
     return Sin().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def cos(x: Operand) -> Variable:
-    """Return the cosine."""
+    """Return the cosine of angles in radians."""
     return Cos().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def tan(x: Operand) -> Variable:
-    """Return the tangent."""
+    """Return the tangent of angles in radians."""
     return Tan().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def arcsin(x: Operand) -> Variable:
-    """Return the inverse sine."""
+    """Return the inverse sine, from ``-pi / 2`` to ``pi / 2``."""
     return Arcsin().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def arccos(x: Operand) -> Variable:
-    """Return the inverse cosine."""
+    """Return the inverse cosine, from 0 to ``pi``."""
     return Arccos().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def arctan(x: Operand) -> Variable:
-    """Return the inverse tangent."""
+    """Return the inverse tangent, from ``-pi / 2`` to ``pi / 2``."""
     return Arctan().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def sinh(x: Operand) -> Variable:
     """Return the hyperbolic sine."""
     return Sinh().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def cosh(x: Operand) -> Variable:
     """Return the hyperbolic cosine."""
     return Cosh().apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def arctanh(x: Operand) -> Variable:
     """Return the inverse hyperbolic tangent."""
     return Arctanh().apply((x,))[0]
 
 
+@shares(PAIRWISE)
 def arctan2(x1: Operand, x2: Operand) -> Variable:
-    """Return the angle of the point whose height is `x1` and whose abscissa is `x2`."""
+    """Return the angle of the point ``(x2, x1)``, from ``-pi`` to ``pi``."""
     return Arctan2().apply((x1, x2))[0]

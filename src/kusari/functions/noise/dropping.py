@@ -20,10 +20,12 @@ from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.composition import Grads
 from kusari.functions.connection.dense import linear
 from kusari.functions.math.products import matmul
+from kusari.functions.shared_docs import ELEMENTWISE
 from kusari.kernels import dropout as kernels
 from kusari.kernels import elementwise
 from kusari.utils import argument, force_array
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like
 
 __all__ = ["dropout", "simplified_dropconnect", "zoneout"]
@@ -122,6 +124,7 @@ class Zoneout(Where):
 def dropout(x: Operand, ratio: float = 0.5, *, mask: Array | None = None) -> Variable: ...
 @overload
 def dropout(x: Operand, ratio: float = 0.5, *, return_mask: bool, **more: Any) -> Any: ...
+@shares(ELEMENTWISE)
 def dropout(
     x: Operand,
     ratio: float = 0.5,
@@ -135,8 +138,12 @@ def dropout(
     Unless ``config.train`` is set, `x` is returned as it is.
 
     Args:
-        mask: Multiply by this array, and draw nothing.
+        ratio: From 0 up to, but without, 1.
+        mask: Multiply by this array, in the shape of `x`, and draw nothing.
         return_mask: Return the result and the mask, for use in another call.
+
+    >>> sorted(set(dropout(np.ones(100), 0.5).array.tolist()))
+    [0.0, 2.0]
     """
     if retired:
         argument.parse_kwargs(retired, train=_RETIRED_TRAIN)
@@ -149,7 +156,16 @@ def dropout(
 
 
 def zoneout(h: Operand, x: Operand, ratio: float = 0.5, **retired: Any) -> Variable:
-    """In training, keep the previous state `h` with probability `ratio`; otherwise take `x`."""
+    """In training, keep the previous state `h` with probability `ratio`; otherwise take `x`.
+
+    Args:
+        h: The previous state, in any shape.
+        x: The new state, in the same shape and dtype.
+        ratio: The chance that an element keeps its previous value.
+
+    Returns:
+        The mixed state, in that shape.
+    """
     argument.parse_kwargs(retired, train=_RETIRED_TRAIN)
     if not config.train:
         return as_variable(x)
@@ -168,9 +184,16 @@ def simplified_dropconnect(
     """Like `linear`, but with dropout applied to the weights.
 
     Args:
+        x: ``(batch, ...)``. The other axes are flattened into the features.
+        W: ``(outputs, features)``.
+        b: ``(outputs,)``.
+        ratio: The chance that a weight is dropped.
         train: If false, nothing is dropped at random, and nothing is scaled.
         mask: Which weights to keep, in place of a new draw, which ``y.creator.mask`` gives.
         use_batchwise_mask: Give each example its own mask, ``(batch, outputs, features)``.
+
+    Returns:
+        ``(batch, outputs)``.
     """
     ratio = ratio if train else 0
     check_ratio(ratio)

@@ -11,13 +11,16 @@ from kusari.backend import get_array_module
 from kusari.functions.activation.probabilities import softmax
 from kusari.functions.checks import check_floats, check_shape
 from kusari.functions.math.exponential import exp
+from kusari.functions.shared_docs import ALONG_AXIS, SUMMED_LOSS
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import at_least_float32, cast_like
 
 __all__ = ["gaussian", "gumbel_softmax"]
 
 
 @recorded_whole
+@shares(SUMMED_LOSS)
 def gaussian(
     mean: Operand, ln_var: Operand, *, eps: Array | None = None, return_eps: bool = False
 ) -> Any:
@@ -26,6 +29,9 @@ def gaussian(
     Args:
         eps: The standard normal noise to use, in place of a new draw.
         return_eps: Return the result and the noise.
+
+    Returns:
+        The draws, in the shape of `mean`. Gradients reach `mean` and `ln_var`.
     """
     check_floats(mean, ln_var)
     check_shape("ln_var", ln_var, mean.shape)
@@ -44,11 +50,16 @@ def _gaussian_in_graph(g: Any, mean: Any, ln_var: Any, eps: Any, return_eps: boo
     return [y, eps] if return_eps else [y]
 
 
+@shares(ALONG_AXIS)
 def gumbel_softmax(log_pi: Operand, tau: Any = 0.1, axis: int = 1) -> Variable:
     """Draw a nearly one-hot vector along `axis`, with the log-probabilities `log_pi`.
 
     Args:
+        log_pi: Floats of any shape. They need not be normalized.
         tau: The temperature. The lower it is, the nearer the result is to one-hot.
+
+    Returns:
+        Probabilities in the shape of `log_pi`, through which gradients flow.
     """
     check_floats(log_pi)
     xp = get_array_module(log_pi)

@@ -14,11 +14,13 @@ from kusari.functions.array.shapes import Cast
 from kusari.functions.checks import as_axes, check_axis, check_floats
 from kusari.functions.math.sums import Mean, Sum
 from kusari.functions.normalization.lone_values import warn_of_lone_values
+from kusari.functions.shared_docs import NORMALIZING
 from kusari.kernels import elementwise
 from kusari.kernels import normalization as kernels
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import Running
 from kusari.utils.array import Array, Axes, Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like, working_dtype
 from kusari.utils.type_check import InvalidType
 
@@ -227,6 +229,7 @@ class FixedBatchNormalization(_Normalizing):
         return g("add", g("mul", g("sub", g.widened(x), mean), scale), beta)
 
 
+@shares(NORMALIZING)
 def batch_normalization(
     x: Operand,
     gamma: Operand,
@@ -242,15 +245,15 @@ def batch_normalization(
 
     Args:
         x: ``(batch, *gamma.shape, ...)``, unless `axis` says otherwise.
-        eps: Added to the variance.
-        running_mean: An array that moves, in place, ``1 - decay`` of the way to the batch's mean.
+        running_mean: An array in that shape that moves, in place, towards the batch's mean.
         running_var: Likewise for the unbiased variance. An empty batch changes neither.
-        axis: The axes to average over.
+        axis: The axes to average over; by default all but those of `gamma`.
     """
     node = BatchNormalization(eps, running_mean, running_var, decay, axis)
     return node.apply((x, gamma, beta))[0]
 
 
+@shares(batch_normalization)
 def fixed_batch_normalization(
     x: Operand,
     gamma: Operand,
@@ -260,5 +263,10 @@ def fixed_batch_normalization(
     eps: float = 2e-5,
     axis: Axes | None = None,
 ) -> Variable:
-    """Like `batch_normalization`, with given statistics in place of the batch's."""
+    """Like `batch_normalization`, with given statistics in place of the batch's.
+
+    Args:
+        mean: The means, in the shape of `gamma`.
+        var: The variances, likewise.
+    """
     return FixedBatchNormalization(eps, axis).apply((x, gamma, beta, mean, var))[0]

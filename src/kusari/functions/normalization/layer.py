@@ -12,9 +12,11 @@ from kusari.functions.array.shapes import Cast
 from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.normalization.batch import standardized_vjp
 from kusari.functions.normalization.lone_values import warn_of_lone_values
+from kusari.functions.shared_docs import NORMALIZING
 from kusari.kernels import normalization as kernels
 from kusari.kernels.layout import as_matrix
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like, working_dtype
 
 __all__ = ["layer_normalization"]
@@ -54,8 +56,13 @@ class LayerNormalization(Op):
         return rows.restore(g_rows), ggamma, gbeta
 
 
+@shares(NORMALIZING)
 def layer_normalization(x: Operand, gamma: Operand, beta: Operand, eps: float = 1e-5) -> Variable:
     """Standardize `x` over its last axis, then multiply by `gamma` and add `beta`.
+
+    Args:
+        x: ``(..., size)``.
+        gamma: The scales, ``(size,)``.
 
     >>> layer_normalization(np.array([[1.0, 3.0]]), np.ones(2), np.zeros(2), eps=0)
     variable([[-1.,  1.]])

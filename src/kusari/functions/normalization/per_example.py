@@ -18,9 +18,11 @@ from kusari.functions.math.arithmetic import times
 from kusari.functions.math.sums import Sum, mean
 from kusari.functions.normalization.batch import standardized_vjp
 from kusari.functions.normalization.lone_values import warn_of_lone_values
+from kusari.functions.shared_docs import ALONG_AXIS, ELEMENTWISE, NORMALIZING
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import group_norm, group_norm_grad, rms_norm, rms_norm_grad
 from kusari.utils.array import Array, Axes
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like, widened
 
 __all__ = ["group_normalization", "local_response_normalization", "normalize", "rms_normalization"]
@@ -185,8 +187,13 @@ class RMSNormalization(Op):
         return g("mul", y, *gamma) if gamma else y
 
 
+@shares(ALONG_AXIS)
 def normalize(x: Operand, eps: float = 1e-5, axis: Axes = 1) -> Variable:
-    """Return ``x / (norm + eps)``, with the Euclidean norm along `axis`: an integer or a tuple.
+    """Return ``x / (norm + eps)``, with the Euclidean norm along `axis`.
+
+    Args:
+        eps: Added to the norm.
+        axis: An axis, or a tuple of axes.
 
     >>> normalize(np.array([[3.0, 4.0]]), eps=0)
     variable([[0.6, 0.8]])
@@ -194,10 +201,19 @@ def normalize(x: Operand, eps: float = 1e-5, axis: Axes = 1) -> Variable:
     return NormalizeL2(eps, axis).apply((x,))[0]
 
 
+@shares(ELEMENTWISE)
 def local_response_normalization(
     x: Operand, n: int = 5, k: float = 2, alpha: float = 1e-4, beta: float = 0.75
 ) -> Variable:
-    """Return ``x / (k + alpha * s) ** beta``; s sums the squares within ``n // 2`` channels."""
+    """Return ``x / (k + alpha * s) ** beta``, where s sums the squares of neighbouring channels.
+
+    Args:
+        x: ``(batch, channels, ...)``.
+        n: The width of the neighbourhood: ``n // 2`` channels on each side.
+        k: Added to the scaled sum.
+        alpha: The factor for the sum. It is not divided by `n`.
+        beta: The exponent.
+    """
     return LocalResponseNormalization(n, k, alpha, beta).apply((x,))[0]
 
 
@@ -208,6 +224,10 @@ def rms_normalization(x: Operand, gamma: Operand | None = None, eps: float = 1e-
     Args:
         x: Floats with one axis or more.
         gamma: A vector as long as the last axis; None for no scaling.
+        eps: Added to the mean square.
+
+    Returns:
+        An array in the shape and dtype of `x`.
 
     >>> rms_normalization(np.array([1.0, 7.0]), eps=0)
     variable([0.2, 1.4])
@@ -219,6 +239,7 @@ def rms_normalization(x: Operand, gamma: Operand | None = None, eps: float = 1e-
     return RMSNormalization(eps).apply((x, cast_like(gamma, x)))[0]
 
 
+@shares(NORMALIZING)
 def group_normalization(
     x: Operand, groups: int, gamma: Operand, beta: Operand, eps: float = 1e-5
 ) -> Variable:
@@ -226,6 +247,9 @@ def group_normalization(
 
     Args:
         x: ``(batch, channels, ...)``.
-        gamma, beta: ``(channels,)``.
+        groups: Must divide the channels. One gives layer normalization, and one per channel gives
+            instance normalization.
+        gamma: The scales, ``(channels,)``.
+        beta: The offsets, ``(channels,)``.
     """
     return GroupNormalization(groups, eps).apply((x, gamma, beta))[0]

@@ -11,11 +11,13 @@ from kusari.functions.normalization.batch import (
 from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import column_moments
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import working_dtype
 
 __all__ = ["batch_renormalization", "fixed_batch_renormalization"]
 
 
+@shares(batch_normalization)
 def batch_renormalization(
     x: Operand,
     gamma: Operand,
@@ -33,10 +35,12 @@ def batch_renormalization(
     The standardized values are scaled by r and shifted by d, which count as constants.
 
     Args:
+        x: ``(batch, *gamma.shape, ...)``.
         rmax: r is clipped to between ``1 / rmax`` and `rmax`.
         dmax: d is clipped to between ``-dmax`` and `dmax`.
-        running_mean, running_var: Required.
-        update_statistics: Move those towards the batch's, in place.
+        running_mean: The running means, in the shape of `gamma`. They are required.
+        running_var: The running variances, likewise.
+        update_statistics: Move the running statistics towards the batch's, in place.
     """
     if running_mean is None or running_var is None:
         raise TypeError("batch_renormalization needs running_mean and running_var.")
@@ -54,8 +58,13 @@ def batch_renormalization(
     return batch_normalization(x, gamma * r, gamma * d + beta, eps=eps, decay=decay, **updated)
 
 
+@shares(fixed_batch_normalization)
 def fixed_batch_renormalization(
     x: Operand, gamma: Operand, beta: Operand, mean: Operand, var: Operand, eps: float = 2e-5
 ) -> Variable:
-    """The same as `fixed_batch_normalization`."""
+    """The same as `fixed_batch_normalization`.
+
+    Args:
+        x: ``(batch, *gamma.shape, ...)``.
+    """
     return fixed_batch_normalization(x, gamma, beta, mean, var, eps)

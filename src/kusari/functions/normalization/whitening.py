@@ -17,7 +17,9 @@ from kusari.functions.checks import check_axis, check_floats, check_shape
 from kusari.functions.math.products import matmul
 from kusari.functions.math.sums import sum
 from kusari.functions.normalization.lone_values import warn_of_lone_values
+from kusari.functions.shared_docs import NORMALIZING
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import cast_like, widened
 from kusari.utils.type_check import InvalidType
 
@@ -86,6 +88,7 @@ def _whitened(x: Operand, groups: int, eps: float) -> tuple[Variable, Array, Arr
     return _projected(centred, projection, x), peek(mean)[..., 0], peek(projection)
 
 
+@shares(NORMALIZING)
 def decorrelated_batch_normalization(
     x: Operand,
     *,
@@ -99,6 +102,8 @@ def decorrelated_batch_normalization(
 
     Args:
         x: ``(batch, channels, ...)``.
+        groups: Must divide the channels.
+        eps: Added to the covariance's diagonal.
         running_mean: ``(groups, size)``, where size is ``channels // groups``. Updated in place.
         running_projection: ``(groups, size, size)``. Updated in place.
     """
@@ -121,10 +126,16 @@ def decorrelated_batch_normalization(
 
 
 @widened
+@shares(decorrelated_batch_normalization)
 def fixed_decorrelated_batch_normalization(
     x: Operand, mean: Operand, projection: Operand, groups: int = 16
 ) -> Variable:
-    """Like `decorrelated_batch_normalization`, but with the given statistics."""
+    """Like `decorrelated_batch_normalization`, but with the given statistics.
+
+    Args:
+        mean: ``(groups, size)``, where size is ``channels // groups``.
+        projection: The whitening matrices, ``(groups, size, size)``.
+    """
     rows = _by_group(x, groups)
     size = rows.shape[1]
     check_shape("mean", mean, (groups, size))

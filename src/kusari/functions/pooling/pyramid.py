@@ -10,7 +10,9 @@ from kusari.functions.array.joining import concat
 from kusari.functions.checks import check_choice
 from kusari.functions.image.regions import roi_max_pooling_2d
 from kusari.functions.pooling.windowed import max_pooling_2d
+from kusari.functions.shared_docs import WINDOWS
 from kusari.functions.sliding import check_images
+from kusari.utils.docstrings import shares
 
 __all__ = ["spatial_pyramid_pooling_2d"]
 
@@ -27,14 +29,18 @@ def _level(x: Operand, bins: int) -> Variable:
     return roi_max_pooling_2d(x, whole, xp.arange(len(x)), bins, 1.0)
 
 
+@shares(WINDOWS)
 def spatial_pyramid_pooling_2d(
     x: Operand, pyramid_height: int, pooling: str | None = None
 ) -> Variable:
-    """Pool images of any size into 1, 4, 16, ... bins, and join them as ``(batch, n, 1, 1)``.
+    """Pool images of any size into 1, 4, 16, ... bins, and join those.
 
     Args:
         pyramid_height: The number of levels.
         pooling: Must be "max".
+
+    Returns:
+        ``(batch, channels * bins, 1, 1)``, where bins counts those of all levels.
 
     >>> spatial_pyramid_pooling_2d(np.ones((8, 3, 9, 7)), 2, "max").shape
     (8, 15, 1, 1)

@@ -23,6 +23,7 @@ from kusari.kernels import pooling
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array, Shape, Sizes
 from kusari.utils.conv import get_deconv_outsize
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["unpooling_1d", "unpooling_2d", "unpooling_3d", "unpooling_nd", "upsampling_2d"]
@@ -151,12 +152,19 @@ def unpooling_nd(
     outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Variable:
-    """Copy each element of ``(batch, channels, ...)`` over a window; overlaps add up.
+    """Copy each element over a window; overlaps add up.
 
     Args:
-        ksize, stride, pad, cover_all: Those of the pooling to undo.
-        outsize: The size before that pooling. By default it is the smallest that fits, which
-            with `cover_all` cuts the last window short.
+        x: ``(batch, channels, *size)``.
+        ksize: The size of a window: one integer, or one for each spatial axis.
+        stride: The step between windows; by default `ksize`.
+        pad: What is cut off both sides of the result.
+        outsize: The size before that pooling. By default it is the smallest that fits, which with
+            `cover_all` cuts the last window short.
+        cover_all: That of the pooling to undo. Make it false to enlarge by exactly `ksize`.
+
+    Returns:
+        ``(batch, channels, *out_size)``.
 
     >>> unpooling_nd(np.array([[[1.0, 2.0]]]), 2, cover_all=False)
     variable([[[1., 1., 2., 2.]]])
@@ -165,6 +173,7 @@ def unpooling_nd(
     return UnpoolingND(ndim, ksize, stride, pad, outsize, cover_all).apply((x,))[0]
 
 
+@shares(unpooling_nd)
 def unpooling_2d(
     x: Operand,
     ksize: Sizes,
@@ -173,7 +182,14 @@ def unpooling_2d(
     outsize: Sizes | None = None,
     cover_all: bool = True,
 ) -> Variable:
-    """`unpooling_nd` for images."""
+    """Copy each pixel over a window; overlaps add up.
+
+    Args:
+        x: Images, ``(batch, channels, height, width)``.
+
+    Returns:
+        ``(batch, channels, *outsize)``.
+    """
     return Unpooling2D(ksize, stride, pad, outsize, cover_all).apply((x,))[0]
 
 
@@ -181,6 +197,7 @@ unpooling_1d = of_rank(unpooling_nd, 1)
 unpooling_3d = of_rank(unpooling_nd, 3)
 
 
+@shares(unpooling_2d)
 def upsampling_2d(
     x: Operand,
     indexes: Operand,
@@ -193,6 +210,6 @@ def upsampling_2d(
     """Like `unpooling_2d`, but fill only the place in each window that `indexes` gives.
 
     Args:
-        indexes: From ``max_pooling_2d(..., return_indices=True)``.
+        indexes: In the shape of `x`, from ``max_pooling_2d(..., return_indices=True)``.
     """
     return Upsampling2D(indexes, ksize, stride, pad, outsize, cover_all).apply((x,))[0]

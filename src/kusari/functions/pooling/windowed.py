@@ -13,6 +13,7 @@ from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.checks import check_choice, check_floats
 from kusari.functions.linear_map import LinearMapGrad
+from kusari.functions.shared_docs import WINDOWS
 from kusari.functions.sliding import (
     Planar,
     check_fits,
@@ -26,6 +27,7 @@ from kusari.kernels.reduction import divided
 from kusari.kernels.windows import Windows, windows_over
 from kusari.utils.array import Array, Sizes
 from kusari.utils.conv import as_tuple
+from kusari.utils.docstrings import shares
 from kusari.utils.notices import warn
 
 __all__ = [
@@ -168,6 +170,7 @@ def max_pooling_nd(
     x: Operand, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = 0, cover_all: bool = True,
     *, return_indices: bool,
 ) -> Any: ...  # fmt: skip
+@shares(WINDOWS)
 def max_pooling_nd(
     x: Operand,
     ksize: Sizes,
@@ -176,15 +179,22 @@ def max_pooling_nd(
     cover_all: bool = True,
     return_indices: bool = False,
 ) -> Any:
-    """Return the maximum of each window of `x`, which is ``(batch, channels, *size)``.
+    """Return the maximum of each window.
 
     Args:
-        ksize: The window's size. Like `stride` and `pad`, one integer or one per axis.
+        x: ``(batch, channels, *size)``.
         stride: The step between windows; by default `ksize`.
         pad: Minus infinity added on both sides.
-        cover_all: Also take a last window that hangs over the edge. One that misses `x`
-            altogether gives ``-inf``, with a warning.
+        cover_all: Also take a last window that hangs over the edge. One that misses `x` altogether
+            gives ``-inf``, with a warning.
         return_indices: Also return an array of each maximum's position within its window.
+
+    Returns:
+        ``(batch, channels, *out_size)``. An axis of length n gives
+        ``(n + 2 * pad - ksize) / stride + 1``, rounded up with `cover_all` and down without.
+
+    >>> max_pooling_nd(np.arange(16.0).reshape(1, 1, 4, 4), 2).array.tolist()
+    [[[[5.0, 7.0], [13.0, 15.0]]]]
     """
     axes = spatial_axes("max_pooling_nd", x)
     node = MaxPoolingND(axes, ksize, stride, pad, cover_all, return_indices)
@@ -192,20 +202,39 @@ def max_pooling_nd(
     return (y, node.indexes.astype(np.int64, order="C")) if return_indices else y
 
 
+@shares(WINDOWS)
 def average_pooling_nd(
     x: Operand, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = 0, pad_value: int | None = 0
 ) -> Variable:
-    """Like `average_pooling_2d`. With `pad_value` None, the padding is not counted."""
+    """Return the mean of each window.
+
+    Args:
+        x: ``(batch, channels, *size)``.
+        stride: The step between windows; by default `ksize`.
+        pad_value: 0 counts the padding as zeros, and None leaves it out of the mean.
+
+    Returns:
+        ``(batch, channels, *out_size)``. An axis of length n gives
+        ``(n + 2 * pad - ksize) // stride + 1``.
+    """
     node = AveragePoolingND(
         spatial_axes("average_pooling_nd", x), ksize, stride, pad, False, pad_value
     )
     return node.apply((x,))[0]
 
 
+@shares(WINDOWS)
 def average_pooling_2d(
     x: Operand, ksize: Sizes, stride: Sizes | None = None, pad: Sizes = 0
 ) -> Variable:
     """Return the mean of each window, with the padding counted as zeros.
+
+    Args:
+        stride: The step between windows; by default `ksize`.
+
+    Returns:
+        ``(batch, channels, rows, columns)``. An axis of length n gives
+        ``(n + 2 * pad - ksize) // stride + 1``.
 
     >>> average_pooling_2d(np.arange(4.0).reshape(1, 1, 2, 2), 2)
     variable([[[[1.5]]]])

@@ -21,6 +21,7 @@ from kusari.functions.rnn.fused import (
 )
 from kusari.kernels import recurrent
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["lstm", "slstm", "tree_lstm"]
@@ -93,13 +94,18 @@ class LSTM(Fused):
 
 
 def lstm(c_prev: Operand, x: Operand) -> tuple[Variable, ...]:
-    """Return an LSTM's new cell ``c = tanh(a) sigmoid(i) + c_prev sigmoid(f)`` and its output
+    """Take one step of an LSTM, from gates that are already summed.
+
+    The new cell is ``c = tanh(a) sigmoid(i) + c_prev sigmoid(f)``, and the output is
     ``h = tanh(c) sigmoid(o)``.
 
     Args:
         c_prev: ``(batch, units, ...)``.
         x: ``(batch, 4 * units, ...)``: a, i, f and o of the first unit, then those of the second.
             It may have fewer rows than `c_prev`. So does h then, and the other cells are kept.
+
+    Returns:
+        c in the shape of `c_prev`, and h with the rows of `x`.
 
     >>> c, h = lstm(np.zeros((3, 5)), np.ones((2, 20)))
     >>> c.shape, h.shape
@@ -112,6 +118,15 @@ def slstm(c_prev1: Operand, c_prev2: Operand, x1: Operand, x2: Operand) -> tuple
     """Return c and h of an S-LSTM node, from two children's cells and gates laid out as in `lstm`.
 
     Each child adds its own share to c, and the output gate is ``sigmoid(o1 + o2)``.
+
+    Args:
+        c_prev1: The first child's cell, ``(batch, units, ...)``.
+        c_prev2: The second child's, in the same shape.
+        x1: The gates from the first child, ``(batch, 4 * units, ...)``.
+        x2: Those from the second.
+
+    Returns:
+        c and h, each in the shape of a child's cell.
     """
     _check_cells([peek(c_prev1), peek(c_prev2)], [peek(x1), peek(x2)], 4)
     (a1, i1, f1, o1), (a2, i2, f2, o2) = split_gates(x1), split_gates(x2)
@@ -120,11 +135,16 @@ def slstm(c_prev1: Operand, c_prev2: Operand, x1: Operand, x2: Operand) -> tuple
     return c, sigmoid(o1 + o2) * tanh(c)
 
 
+@shares(slstm)
 def tree_lstm(*inputs: Operand) -> tuple[Variable, ...]:
     """Return c and h of a Tree-LSTM node, from its N children's cells and then its gates.
 
     The gates have ``3 + N`` blocks along axis 1: candidate, input, output, and a forget gate for
     each child.
+
+    Args:
+        *inputs: N cells ``(batch, units, ...)``, and then the gates
+            ``(batch, (3 + N) * units, ...)``.
     """
     if len(inputs) < 2:
         raise InvalidType("tree_lstm takes at least one child's cell, and then the gates.")

@@ -13,6 +13,7 @@ from kusari.functions.noise.dropping import dropout
 from kusari.functions.rnn.layer import RecurrentLayer, split_rows
 from kusari.functions.rnn.packing import step_sizes
 from kusari.kernels.recurrent import GATES
+from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
 
 __all__ = [
@@ -114,10 +115,15 @@ def n_step_lstm(
         bs: For each layer the eight biases ``(units,)`` of those matrices.
         xs: For each step an array ``(batch, features)``. The batch may shrink as sequences end, so
             the longest comes first; `transpose_sequence` makes such a list.
+
+    Returns:
+        h and c in the shape of `hx`, and a tuple with the top layer's ``(batch, units)`` for each
+        step.
     """
     return _n_step("lstm", 1, n_layers, dropout_ratio, (hx, cx), ws, bs, xs)
 
 
+@shares(n_step_lstm)
 def n_step_bilstm(
     n_layers: int,
     dropout_ratio: float,
@@ -130,28 +136,53 @@ def n_step_bilstm(
     """Like `n_step_lstm`, but each layer runs in both directions and joins their outputs.
 
     The states, `ws` and `bs` have ``2 * n_layers`` entries: forwards, then backwards, by layer.
+
+    Args:
+        hx: The first h, ``(2 * n_layers, batch, units)``.
+
+    Returns:
+        h and c in the shape of `hx`, and a tuple with the top layer's ``(batch, 2 * units)`` for
+        each step.
     """
     return _n_step("lstm", 2, n_layers, dropout_ratio, (hx, cx), ws, bs, xs)
 
 
+@shares(n_step_lstm)
 def n_step_gru(
     n_layers: int, dropout_ratio: float, hx: Operand, ws: Weights, bs: Weights, xs: Operands
 ) -> tuple[Any, ...]:
-    """Like `n_step_lstm`, with GRU layers; return the last h and the output of each step.
+    """Run a stack of GRU layers, and return the last h and the output of each step.
 
-    A layer has six matrices and biases: reset gate r, update gate z and candidate from x, then
-    from h. ``h' = (1 - z) tanh(W2 x + b2 + r (W5 h + b5)) + z h``.
+    A step is ``h' = (1 - z) tanh(W2 x + b2 + r (W5 h + b5)) + z h``.
+
+    Args:
+        ws: For each layer six matrices ``(units, features)``: the reset gate r, the update gate z
+            and the candidate from the layer's input, then the same three from h.
+        bs: For each layer the six biases ``(units,)`` of those matrices.
+
+    Returns:
+        h in the shape of `hx`, and a tuple with the top layer's ``(batch, units)`` for each step.
     """
     return _n_step("gru", 1, n_layers, dropout_ratio, (hx,), ws, bs, xs)
 
 
+@shares(n_step_gru)
 def n_step_bigru(
     n_layers: int, dropout_ratio: float, hx: Operand, ws: Weights, bs: Weights, xs: Operands
 ) -> tuple[Any, ...]:
-    """Like `n_step_gru`, in both directions as in `n_step_bilstm`."""
+    """Like `n_step_gru`, in both directions as in `n_step_bilstm`.
+
+    Args:
+        hx: The first h, ``(2 * n_layers, batch, units)``.
+
+    Returns:
+        h in the shape of `hx`, and a tuple with the top layer's ``(batch, 2 * units)`` for each
+        step.
+    """
     return _n_step("gru", 2, n_layers, dropout_ratio, (hx,), ws, bs, xs)
 
 
+@shares(n_step_gru)
 def n_step_rnn(
     n_layers: int,
     dropout_ratio: float,
@@ -161,11 +192,18 @@ def n_step_rnn(
     xs: Operands,
     activation: str = "tanh",
 ) -> tuple[Any, ...]:
-    """Like `n_step_gru`, with ``h' = activation(W0 x + b0 + W1 h + b1)``: "tanh" or "relu"."""
+    """Run a stack of layers that compute ``h' = activation(W0 x + b0 + W1 h + b1)``.
+
+    Args:
+        ws: For each layer two matrices ``(units, features)``: from the layer's input, and from h.
+        bs: For each layer the two biases ``(units,)``.
+        activation: "tanh" or "relu".
+    """
     check_choice("activation", activation, "tanh", "relu")
     return _n_step(activation, 1, n_layers, dropout_ratio, (hx,), ws, bs, xs)
 
 
+@shares(n_step_rnn)
 def n_step_birnn(
     n_layers: int,
     dropout_ratio: float,
@@ -175,6 +213,14 @@ def n_step_birnn(
     xs: Operands,
     activation: str = "tanh",
 ) -> tuple[Any, ...]:
-    """Like `n_step_rnn`, in both directions as in `n_step_bilstm`."""
+    """Like `n_step_rnn`, in both directions as in `n_step_bilstm`.
+
+    Args:
+        hx: The first h, ``(2 * n_layers, batch, units)``.
+
+    Returns:
+        h in the shape of `hx`, and a tuple with the top layer's ``(batch, 2 * units)`` for each
+        step.
+    """
     check_choice("activation", activation, "tanh", "relu")
     return _n_step(activation, 2, n_layers, dropout_ratio, (hx,), ws, bs, xs)
