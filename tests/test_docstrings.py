@@ -8,7 +8,7 @@ import pytest
 import kusari
 from kusari.utils.docstrings import arguments_of, parsed, shares
 
-COMPLETE = ["functions"]
+COMPLETE = ["functions", "links", "optimizers", "optimizer_hooks", "training.extensions", "training.triggers"]
 
 
 def members(module_name):

@@ -18,6 +18,7 @@ from google.protobuf import text_format
 from conformance.suites import Case, gradients, numbered, projection
 from tests.caffe.nets import NETS, add_blobs
 
+NO_PICKLE = "global max", "global average", "sum", "reshape"  # Chainer cannot write those
 OLD_TYPES = {
     "Concat": "CONCAT",
     "Convolution": "CONVOLUTION",
@@ -42,7 +43,10 @@ def one_layer(net, old_type, is_pickled, path):
         add_blobs((message.layers or message.layer)[0], blobs, bool(old_type))
         path.write_bytes(message.SerializeToString())
         if is_pickled:
-            path.write_bytes(pickle.dumps(CaffeFunction(str(path))))
+            link = CaffeFunction(str(path))
+            for param in link.params():
+                param.initializer = None  # it holds a message, which does not pickle
+            path.write_bytes(pickle.dumps(link))
     link = pickle.loads(path.read_bytes()) if is_pickled else CaffeFunction(str(path))
     xs = [chainer.Variable(x, requires_grad=x.dtype.kind == "f") for x in arrays]
     link.cleargrads()
@@ -134,7 +138,7 @@ def cases(folder):
     for name, net in NETS.items():
         if not net.unlike_chainer:
             forms = [(None, False), (OLD_TYPES.get(net.type), False)]
-            forms += [(None, True)] * ("global" not in name)  # Chainer cannot pickle those
+            forms += [(None, True)] * (name not in NO_PICKLE)
             for old_type, is_pickled in dict.fromkeys(forms):
                 title = name + " in layers" * bool(old_type) + " pickled" * is_pickled
                 yield Case(title, partial(one_layer, net, old_type, is_pickled, folder / title))

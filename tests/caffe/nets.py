@@ -134,6 +134,12 @@ NETS = {
         lambda x, W, b: deconv(x, W, b, 2, 1),
         [(4, 5, 4, 4), (5,)],
     ),
+    "deconvolution in groups": Net(
+        "Deconvolution",
+        "convolution_param { num_output: 4 group: 4 kernel_size: 4 stride: 2 pad: 1 }",
+        lambda x, W, b: deconv(x, W * np.eye(4)[..., None, None], b, 2, 1),
+        [(4, 1, 4, 4), (4,)],
+    ),
     "inner product": Net(
         "InnerProduct",
         "inner_product_param { num_output: 3 }",

@@ -75,6 +75,15 @@ def test_a_layer_computes_what_caffe_defines(name, tmp_path):
             close(*pair)
 
 
+def test_only_load_keeps_groups(tmp_path):
+    net = NETS["convolution in groups"]
+    (x,), blobs = net.arrays()
+    path = write(tmp_path / "a", net.text(), it=blobs)
+    link = kusari.caffe.load(path, shapes=x.shape)
+    close(link(x), net.reference(x, *blobs))
+    assert (CaffeFunction(path).it.W.shape, link.count_params()) == ((6, 4, 3, 2), 6 * 2 * 3 * 2)
+
+
 def test_a_training_net_runs_as_far_as_its_inputs_reach(model):
     net = CaffeFunction(model)
     features, scores = net({"data": X}, ["conv", "fc"])

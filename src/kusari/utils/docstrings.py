@@ -37,7 +37,9 @@ def parsed(text: str) -> Docstring:
 def arguments_of(target: Any) -> Iterator[str]:
     """Yield the names of the arguments of a function or a class, with their stars."""
     is_class = isinstance(target, type)
-    code = inspect.unwrap(target.__init__ if is_class else target).__code__
+    code = getattr(inspect.unwrap(target.__init__ if is_class else target), "__code__", None)
+    if code is None:
+        return
     names = list(code.co_varnames)
     count = code.co_argcount + code.co_kwonlyargcount
     yield from names[is_class : code.co_argcount]

@@ -50,7 +50,8 @@ class CaffeFunction(Chain):
 
     Each layer with weights is a child link of its name, such as ``net["conv1"]``. Dropout follows
     ``config.train``, and so does BatchNorm unless it has ``use_global_stats``. A layer that Kusari
-    lacks gives a warning here, and an error if a requested output depends on it.
+    lacks gives a warning here, and an error if a requested output depends on it. A convolution
+    in groups becomes one without, whose weights between the groups start at 0.
 
     Args:
         model_path: A ``.caffemodel`` file, with the new ``layer`` or the old ``layers``.
@@ -64,6 +65,8 @@ class CaffeFunction(Chain):
     """
 
     _lacking: dict[str, str] = {}
+    # Chainer's programs copy the weights of AlexNet's grouped layers into layers without groups.
+    _keeps_groups = False
 
     def __init__(self, model_path: PathLike, prototxt: PathLike | None = None) -> None:
         self._assemble(read_net(model_path, prototxt), str(model_path))
@@ -99,7 +102,7 @@ class CaffeFunction(Chain):
             name += "_"
         self._add_layer(layer, name)
         try:
-            step = read_layer(layer)
+            step = read_layer(layer, self._keeps_groups)
         except UnsupportedLayerError as why:
             self._lacking[name] = str(why)
             return
@@ -182,7 +185,8 @@ class CaffeFunction(Chain):
 
 
 def from_net(net: Any, source: str, kind: type[CaffeFunction] = CaffeFunction) -> Any:
-    """Return the chain for a ``NetParameter``, without a warning for the layers that it lacks."""
+    """Return the chain for a ``NetParameter``, with its groups, and without any warning."""
     chain = kind.__new__(kind)
+    chain._keeps_groups = True
     chain._assemble(net, source)
     return chain

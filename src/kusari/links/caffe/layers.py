@@ -7,6 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from kusari import functions as F
 from kusari import links as L
 from kusari.links.caffe import computing
@@ -40,13 +42,20 @@ def _per_axis(options: Any, name: str, count: int, default: int) -> tuple[int, .
     return tuple(values * (count // len(values)))
 
 
-def _convolution(layer: Any) -> Link:
+def _spread_out(W: Array, groups: int) -> Array:
+    """Return the weights of one group that does the work of them all."""
+    dense = np.zeros((groups, len(W) // groups, groups, *W.shape[1:]), W.dtype)
+    dense[range(groups), :, range(groups)] = W.reshape(groups, -1, *W.shape[1:])
+    return dense.reshape(len(W), -1, *W.shape[2:])
+
+
+def _convolution(layer: Any, keeps_groups: bool = True) -> Link:
     options, is_transposed = layer.convolution_param, type_of(layer) == "Deconvolution"
     if options.axis != 1 or len(layer.bottom) > 1:
         raise UnsupportedLayerError("has several inputs, or channels on another axis than 1")
     W, *rest = _arrays(layer, 1 + options.bias_term)
     ndim, groups = W.ndim - 2, options.group
-    if ndim < 1 or not groups:
+    if ndim < 1 or not groups or len(W) % groups:
         raise ValueError(f"its weights have the shape {W.shape}, in {groups} groups")
     window = [_per_axis(options, name, ndim, n) for name, n in (("stride", 1), ("pad", 0))]
     channels = W.shape[1] * groups, W.shape[0]
@@ -57,6 +66,8 @@ def _convolution(layer: Any) -> Link:
             f"its weights have the shape {W.shape}, but its kernel_size is {ksize} and its "
             f"num_output is {options.num_output}"
         )
+    if groups > 1 and not keeps_groups:
+        W, groups = _spread_out(W, groups), 1
     if ndim == 2:
         make: Any = L.Deconvolution2D if is_transposed else L.Convolution2D
     else:
@@ -257,10 +268,11 @@ READERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def read_layer(layer: Any) -> Any:
+def read_layer(layer: Any, keeps_groups: bool = True) -> Any:
     """Return the link or function for a layer, or raise `UnsupportedLayerError`."""
     if (kind := type_of(layer)) not in READERS:
         raise UnsupportedLayerError(f"is of the unsupported type {kind}")
     if not (layer.bottom and layer.top):
         raise UnsupportedLayerError("has no input or no output")
-    return READERS[kind](layer)
+    read = READERS[kind]
+    return _convolution(layer, keeps_groups) if read is _convolution else read(layer)

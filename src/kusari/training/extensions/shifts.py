@@ -24,6 +24,14 @@ from kusari.training.storing import is_loading, lacks, serialize_json, serialize
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
 
+_SCHEDULE = """
+Args:
+    attr: The optimizer's attribute, such as "alpha" for Adam or "lr" for SGD.
+    init: The value before the first call; None for the optimizer's own.
+    target: A value at which the change stops. None and 0 set no limit.
+    optimizer: By default the updater's "main".
+"""
+
 
 def _power(base: float, exponent: float) -> Any:
     try:
