@@ -2,13 +2,21 @@
 
 import importlib
 import inspect
+from pathlib import Path
 
 import pytest
 
 import kusari
 from kusari.utils.docstrings import arguments_of, parsed, shares
 
-COMPLETE = ["functions", "links", "optimizers", "optimizer_hooks", "training.extensions", "training.triggers"]
+COMPLETE = [
+    "functions",
+    "links",
+    "optimizers",
+    "optimizer_hooks",
+    "training.extensions",
+    "training.triggers",
+]
 
 
 def members(module_name):
@@ -37,6 +45,13 @@ def gaps(member, needs_result):
 def test_arguments_and_results_are_described(package):
     found = {name: list(gaps(x, True)) for name, x in members(f"kusari.{package}").items()}
     assert {name: missing for name, missing in found.items() if missing} == {}
+
+
+def test_every_public_name_has_a_docstring():
+    listing = Path(__file__).with_name("public_names.txt").read_text(encoding="utf-8")
+    modules = (entry.split()[0] for entry in listing.split("\n\n"))
+    bare = [f"{m}.{name}" for m in modules for name, x in members(m).items() if not x.__doc__]
+    assert bare == []
 
 
 def test_a_member_of_a_family_takes_what_it_lacks():

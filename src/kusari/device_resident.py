@@ -55,6 +55,7 @@ class DeviceResident:
 
     @property
     def device(self) -> Device:
+        """The device that holds the arrays."""
         return self._device
 
     @property

@@ -14,6 +14,7 @@ from kusari.kernels import updates
 from kusari.kernels.staging import wide_sum
 from kusari.optimizers.precision import unscale
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 
 __all__ = [
     "GradientClipping",
@@ -56,7 +57,18 @@ class _ForEachParam:
 
 
 class WeightDecay(_ForEachParam):
-    """Adds ``rate * w`` to each gradient, as a penalty of ``rate / 2 * w**2`` would."""
+    """Adds ``rate * w`` to each gradient, as a penalty of ``rate / 2 * w**2`` would.
+
+    Args:
+        rate: The strength of the penalty.
+
+    >>> model = L.Linear(1, 1, nobias=True, initialW=8)
+    >>> optimizer = kusari.optimizers.SGD(lr=0.5).setup(model)
+    >>> optimizer.add_hook(WeightDecay(0.25))
+    >>> optimizer.update(lambda x: F.sum(model(x)), np.zeros((1, 1), np.float32))
+    >>> model.W.item()
+    7.0
+    """
 
     name = "WeightDecay"
     _may_wait = True  # for a gradient that nobody has read yet
@@ -69,6 +81,7 @@ class WeightDecay(_ForEachParam):
         updates.add_scaled(grad, w, float(self.rate))
 
 
+@shares(WeightDecay)
 class Lasso(_ForEachParam):
     """Adds ``rate * sign(w)`` to each gradient, as a penalty of ``rate * abs(w)`` would."""
 
@@ -83,7 +96,12 @@ class Lasso(_ForEachParam):
 
 
 class GradientHardClipping(_ForEachParam):
-    """Clips each element of each gradient to the bounds."""
+    """Clips each element of each gradient to the bounds.
+
+    Args:
+        lower_bound: The least value of an element.
+        upper_bound: The greatest.
+    """
 
     name = "GradientHardClipping"
     _may_wait = True
@@ -104,6 +122,10 @@ class GradientNoise(_ForEachParam):
     """Adds ``noise_func(xp, shape, dtype, hook, rule)`` to each gradient.
 
     By default the noise is Gaussian, with variance ``eta / (1 + t) ** 0.55`` after `t` updates.
+
+    Args:
+        eta: The variance before any update.
+        noise_func: Returns an array of that shape and dtype, made with the module ``xp``.
     """
 
     name = "GradientNoise"
@@ -121,6 +143,11 @@ class GradientLARS(_ForEachParam):
     """Adds weight decay, and scales each gradient to the size of its weights (You et al., 2017).
 
     The factor is ``|w| / (|grad| + weight_decay * |w| + eps)``, or 1 while ``|w| <= threshold``.
+
+    Args:
+        threshold: The norm of the weights up to which a gradient is not scaled.
+        weight_decay: As the rate of `WeightDecay`.
+        eps: Added to the divisor.
     """
 
     name = "GradientLARS"
@@ -139,7 +166,11 @@ class GradientLARS(_ForEachParam):
 
 
 class GradientClipping:
-    """Scales all gradients together, so that their joint L2 norm is at most `threshold`."""
+    """Scales all gradients together, so that their joint L2 norm is at most `threshold`.
+
+    Args:
+        threshold: The largest norm. Smaller gradients stay as they are.
+    """
 
     name = "GradientClipping"
     timing = "pre"

@@ -178,6 +178,7 @@ class Summary:
         self._n = n
 
     def compute_mean(self) -> Any:
+        """Return the weighted mean of the values so far."""
         if not self._n:
             raise ZeroDivisionError("The summary is empty, so it has no mean.")
         with get_device_from_array(self._x).create_context():
@@ -233,6 +234,7 @@ class DictSummary:
                 self._summaries[key] = summary
 
     def compute_mean(self) -> dict[str, Any]:
+        """Return a dict with the weighted mean of each key's values so far."""
         return {key: each.compute_mean() for key, each in self._summaries.items() if each._n}
 
     def make_statistics(self) -> dict[str, Any]:

@@ -225,9 +225,11 @@ class FunctionNode:
         return self.forward_gpu(inputs) if on_gpu else self.forward_cpu(inputs)
 
     def forward_cpu(self, inputs: Arrays) -> Arrays:
+        """Override this in place of `forward`, to compute on NumPy arrays alone."""
         raise NotImplementedError(f"{self.label} defines neither forward nor forward_cpu.")
 
     def forward_gpu(self, inputs: Arrays) -> Arrays:
+        """Override this in place of `forward`, to compute on CuPy arrays alone."""
         raise NotImplementedError(f"{self.label} defines neither forward nor forward_gpu.")
 
     def retain_inputs(self, indexes: Iterable[int]) -> None:
@@ -346,6 +348,7 @@ class FunctionNode:
         hook_table.register(self.local_function_hooks, name or hook.name, hook, self)
 
     def delete_hook(self, name: str) -> None:
+        """Remove the hook of that name."""
         hook_table.unregister(self.local_function_hooks, name, self)
 
 

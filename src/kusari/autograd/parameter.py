@@ -67,6 +67,7 @@ class Parameter(Variable):
 
     @property
     def is_initialized(self) -> bool:
+        """Whether it has its array, and so its shape."""
         return self._data[0] is not None
 
     @property

@@ -118,20 +118,24 @@ class Variable:
 
     @property
     def shape(self) -> Shape:
+        """The length of each axis."""
         shape: Shape = self._initialized_array().shape
         return shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy dtype of the elements."""
         dtype: np.dtype[Any] = self._initialized_array().dtype
         return dtype
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return int(self._initialized_array().size)
 
     def __len__(self) -> int:
@@ -280,6 +284,7 @@ class Variable:
 
     @property
     def name(self) -> str | None:
+        """What printed values and drawn graphs call it, or None."""
         return self._node.name
 
     @name.setter
@@ -288,6 +293,7 @@ class Variable:
 
     @property
     def requires_grad(self) -> bool:
+        """Whether `backward` computes a gradient for it."""
         return self._node.requires_grad
 
     @requires_grad.setter
@@ -348,6 +354,7 @@ class Variable:
 
     @property
     def device(self) -> Device:
+        """The device that holds the array."""
         return get_device_from_array(self._data[0])
 
     @property
@@ -367,9 +374,11 @@ class Variable:
         self.array = array
 
     def to_cpu(self) -> None:
+        """Move the array and the gradient to the CPU."""
         self.to_device(CPU)
 
     def to_gpu(self, device: Any = None) -> None:
+        """Move the array and the gradient to a GPU: `device`, or the current one."""
         self.to_device(cupy_device() if device is None else device)
 
     def to_intel64(self) -> None:

@@ -20,14 +20,19 @@ class _LeftOutDevice(Device):
 
 
 class ChainerxDevice(_LeftOutDevice):
+    """ChainerX's device, for ``isinstance`` tests. Making one raises an error."""
+
     _library = "ChainerX"
 
 
 class Intel64Device(_LeftOutDevice):
+    """iDeep's device, for ``isinstance`` tests. Making one raises an error."""
+
     _library = "iDeep"
 
 
 def to_chx(array: Array) -> NoReturn:
+    """Raise an error: Kusari has no ChainerX."""
     raise RuntimeError("Kusari has no ChainerX. Use NumPy or CuPy arrays.")
 
 

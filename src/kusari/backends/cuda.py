@@ -277,6 +277,7 @@ def get_max_workspace_size() -> int:
 
 
 def set_max_workspace_size(size: int) -> None:
+    """Let cuDNN use up to `size` bytes of scratch memory for a convolution."""
     global_config.cudnn_workspace_size = size
 
 
@@ -286,4 +287,5 @@ def should_use_cudnn(level: str, lowest_version: int = 0) -> bool:
 
 
 def should_use_cudnn_tensor_core(dtype: Any) -> bool:
+    """Return False: cuDNN chooses its own kernels for every `dtype`."""
     return False

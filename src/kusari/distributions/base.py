@@ -54,26 +54,32 @@ class Distribution:
 
     @property
     def mean(self) -> Any:
+        """The expected value of a sample."""
         return self._lacks("mean")
 
     @property
     def mode(self) -> Any:
+        """The most likely value."""
         return self._lacks("mode")
 
     @property
     def variance(self) -> Any:
+        """The variance of each element of a sample."""
         return self._lacks("variance")
 
     @property
     def stddev(self) -> Any:
+        """The square root of `variance`."""
         return F.sqrt(self.variance)
 
     @property
     def covariance(self) -> Any:
+        """The covariance matrix of a sample."""
         return self._lacks("covariance")
 
     @property
     def entropy(self) -> Any:
+        """The entropy, in nats."""
         return self._lacks("entropy")
 
     def log_prob(self, x: Operand) -> Any:
@@ -93,6 +99,7 @@ class Distribution:
         return self._lacks("icdf")
 
     def log_cdf(self, x: Operand) -> Any:
+        """Return the logarithm of `cdf`."""
         return self._lacks("log_cdf")
 
     def survival_function(self, x: Operand) -> Any:
@@ -100,6 +107,7 @@ class Distribution:
         return self._lacks("survival_function")
 
     def log_survival_function(self, x: Operand) -> Any:
+        """Return the logarithm of `survival_function`."""
         return self._lacks("log_survival_function")
 
     def perplexity(self, x: Operand) -> Any:

@@ -120,6 +120,7 @@ class Link(DeviceResident):
         return self
 
     def delete_hook(self, name: str) -> None:
+        """Remove the hook of that name."""
         hook_table.unregister(self.local_link_hooks, name, self)
 
     # Registration
@@ -314,6 +315,7 @@ class Link(DeviceResident):
 
     @property
     def update_enabled(self) -> bool:
+        """Whether an optimizer updates any of the parameters."""
         return any(getattr(param.update_rule, "enabled", False) for param in self.params())
 
     # Copies

@@ -15,6 +15,12 @@ __all__ = ["PickableSequentialChain"]
 class PickableSequentialChain(Chain):
     """Runs the callables assigned in `init_scope` in that order, up to the last one picked.
 
+    Call:
+        ``model(x)`` gives x to the first layer, and returns what `pick` names.
+
+    Attributes:
+        layer_names: The names of the layers, in order.
+
     >>> model = PickableSequentialChain()
     >>> with model.init_scope():
     ...     model.fc1 = L.Linear(3, 4)
@@ -23,9 +29,6 @@ class PickableSequentialChain(Chain):
     >>> model.pick = ["fc2", "relu"]
     >>> [y.shape for y in model(np.ones((1, 3), np.float32))]
     [(1, 2), (1, 4)]
-
-    Attributes:
-        layer_names: The names of the layers, in order.
     """
 
     layer_names: list[str]

@@ -119,9 +119,11 @@ class NnpLoader:
             self.parameters[name].requires_grad = need_grad
 
     def get_network_names(self) -> list[str]:
+        """Return the names of the file's networks."""
         return list(self._networks)
 
     def get_executor_names(self) -> list[str]:
+        """Return the names of the file's executors."""
         return [executor.name for executor in self._proto.executor]
 
     def get_network(

@@ -28,6 +28,7 @@ from kusari.optimizers.descent import (
 from kusari.optimizers.hyperparameter import Hyperparameter, HyperparameterProxy
 from kusari.optimizers.optimizer import GradientMethod, Optimizer
 from kusari.optimizers.update_rule import UpdateRule
+from kusari.utils.docstrings import shares as _shares
 
 __all__ = [
     "MSVAG",
@@ -62,3 +63,13 @@ __all__ = [
     "SMORMS3Rule",
     "UpdateRule",
 ]
+
+_RULE = """The update of one parameter by `{}`. An argument of None takes the parent's value.
+
+Args:
+    parent_hyperparam: The optimizer's `Hyperparameter`; by default its default values.
+"""
+for _name in __all__:
+    if (_method := _name.removesuffix("Rule")) != _name and _method in __all__:
+        vars()[_name].__doc__ = _RULE.format(_method)
+        _shares(vars()[_method].__doc__ or "")(vars()[_name])

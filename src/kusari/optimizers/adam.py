@@ -12,6 +12,7 @@ from kusari.kernels import updates
 from kusari.optimizers.builtin import ArrayRule, RuleMethod
 from kusari.optimizers.hyperparameter import Hyperparameter, HyperparameterProxy
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.notices import warn
 
 
@@ -141,12 +142,18 @@ class Adam(_StepSize, RuleMethod, rule=AdamRule):
         beta2: Decay of the average squared gradient.
         eps: Added to the root mean square, before its bias is corrected.
         eta: Multiplies both the step and the weight decay, for schedules.
-        weight_decay_rate: The share of each weight that a step takes away. `alpha` does not
-            scale it.
+        weight_decay_rate: The share of each weight that a step takes away. `alpha` does not scale
+            it.
         amsgrad: Divide by the largest root mean square so far.
         adabound: Clip each step size to a range that narrows towards `final_lr`.
         final_lr: The learning rate of the plain momentum method that AdaBound turns into.
         gamma: How quickly that range narrows.
+
+    >>> model = L.Linear(1, 1, nobias=True, initialW=1)
+    >>> optimizer = Adam(alpha=0.25).setup(model)
+    >>> optimizer.update(lambda x: F.sum(model(x)), np.full((1, 1), 40, np.float32))
+    >>> round(model.W.item(), 4)  # the first step has the length alpha
+    0.75
     """
 
     alpha: float
@@ -188,17 +195,13 @@ class Adam(_StepSize, RuleMethod, rule=AdamRule):
         _warn_of_strong_decay(alpha, eta, weight_decay_rate)
 
 
+@shares(Adam)
 class AdamW(Adam):
     """`Adam` with weight decay that bypasses the averages (Loshchilov and Hutter, 2019).
 
     Args:
-        alpha: The learning rate.
-        beta1: Decay of the average gradient.
-        beta2: Decay of the average squared gradient.
-        eps: Added to the root mean square, before its bias is corrected.
-        eta: Multiplies both the step and the weight decay, for schedules.
-        weight_decay_rate: Chainer's form: the share of each weight that a step takes away,
-            whatever `alpha` is. From 0.001 on, one that reaches `alpha` gets a warning.
+        weight_decay_rate: Chainer's form: the share of each weight that a step takes away, whatever
+            `alpha` is. From 0.001 on, one that reaches `alpha` gets a warning.
         weight_decay: PyTorch's form: a step takes away the share ``alpha * weight_decay``, so the
             decay follows a schedule of `alpha`. Give one form or the other.
 
@@ -228,8 +231,9 @@ class AdamW(Adam):
         self.weight_decay = weight_decay
 
 
+@shares(Adam)
 class AMSGrad(Adam):
-    """`Adam` with ``amsgrad=True`` (Reddi et al., 2018)."""
+    """`Adam` that divides by the largest root mean square so far (Reddi et al., 2018)."""
 
     def __init__(
         self,
@@ -260,11 +264,13 @@ class _Bounded(Adam):
         )
 
 
+@shares(Adam)
 class AdaBound(_Bounded):
-    """`Adam` with ``adabound=True`` (Luo et al., 2019)."""
+    """`Adam` whose step sizes are clipped to a range that narrows (Luo et al., 2019)."""
 
 
+@shares(Adam)
 class AMSBound(_Bounded):
-    """`Adam` with ``adabound=True`` and ``amsgrad=True``."""
+    """`AdaBound` that divides by the largest root mean square so far, as `AMSGrad` does."""
 
     _with_amsgrad = True

@@ -9,6 +9,7 @@ from kusari.backend import get_array_module
 from kusari.optimizers.builtin import ArrayRule, RuleMethod
 from kusari.optimizers.hyperparameter import Hyperparameter
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 
 def _sqrt(x: Array) -> Array:
@@ -38,7 +39,12 @@ class AdaGradRule(ArrayRule):
 
 
 class AdaGrad(RuleMethod, rule=AdaGradRule):
-    """Divides by the root of the sum of all squared gradients (Duchi et al., 2011)."""
+    """Divides by the root of the sum of all squared gradients (Duchi et al., 2011).
+
+    Args:
+        lr: The learning rate.
+        eps: Added to the root.
+    """
 
     lr: float
     eps: float
@@ -67,7 +73,14 @@ class AdaDeltaRule(ArrayRule):
 
 
 class AdaDelta(RuleMethod, rule=AdaDeltaRule):
-    """Scales by the ratio of recent steps to recent gradients (Zeiler, 2012)."""
+    """Scales by the ratio of recent steps to recent gradients (Zeiler, 2012).
+
+    A step is ``-grad * sqrt((mean squared step + eps) / (mean squared grad + eps))``.
+
+    Args:
+        rho: The decay of both moving averages.
+        eps: Added to each. It sets the size of the first steps.
+    """
 
     rho: float
     eps: float
@@ -98,8 +111,14 @@ class RMSpropRule(ArrayRule):
         w -= hp.lr * grad / size
 
 
+@shares(AdaGrad)
 class RMSprop(RuleMethod, rule=RMSpropRule):
-    """Divides by the root of a moving average, with decay `alpha`, of squared gradients."""
+    """Divides the gradient by the root of a moving average of its square.
+
+    Args:
+        alpha: The decay of that average.
+        eps_inside_sqrt: Add `eps` before taking the root.
+    """
 
     lr: float
     alpha: float
@@ -140,8 +159,15 @@ class RMSpropGravesRule(ArrayRule):
         w += step
 
 
+@shares(AdaGrad)
 class RMSpropGraves(RuleMethod, rule=RMSpropGravesRule):
-    """RMSprop with momentum, dividing by the gradient's standard deviation (Graves, 2013)."""
+    """RMSprop with momentum, dividing by the gradient's standard deviation (Graves, 2013).
+
+    Args:
+        alpha: The decay of the averages of the gradient and of its square.
+        momentum: The share of the last step that the next one keeps.
+        eps: Added to the variance.
+    """
 
     lr: float
     alpha: float
@@ -181,7 +207,12 @@ class SMORMS3Rule(ArrayRule):
 
 
 class SMORMS3(RuleMethod, rule=SMORMS3Rule):
-    """RMSprop whose memory and step size follow the gradient's signal-to-noise ratio."""
+    """RMSprop whose memory and step size follow the gradient's signal-to-noise ratio.
+
+    Args:
+        lr: The upper limit of the learning rate.
+        eps: Added to each divisor.
+    """
 
     lr: float
     eps: float
@@ -218,8 +249,15 @@ class MSVAGRule(ArrayRule):
         w -= hp.eta * (hp.lr * trust * mean + hp.weight_decay_rate * w)
 
 
+@shares(AdaGrad)
 class MSVAG(RuleMethod, rule=MSVAGRule):
-    """Momentum, damped where the gradient's variance is high (Balles and Hennig, 2018)."""
+    """Momentum, damped where the gradient's variance is high (Balles and Hennig, 2018).
+
+    Args:
+        beta: The decay of the averages of the gradient and of its square.
+        eta: Multiplies both the step and the weight decay, for schedules.
+        weight_decay_rate: The share of each weight that a step takes away. `lr` does not scale it.
+    """
 
     lr: float
     beta: float

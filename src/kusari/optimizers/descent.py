@@ -8,6 +8,7 @@ from kusari.kernels import updates
 from kusari.optimizers.builtin import ArrayRule, RuleMethod
 from kusari.optimizers.hyperparameter import Hyperparameter
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 
 class SGDRule(ArrayRule):
@@ -24,6 +25,9 @@ class SGDRule(ArrayRule):
 
 class SGD(RuleMethod, rule=SGDRule):
     """Plain gradient descent: ``w -= lr * grad``.
+
+    Args:
+        lr: The learning rate.
 
     >>> model = L.Linear(1, 1, nobias=True, initialW=1)
     >>> optimizer = SGD(lr=0.25).setup(model)
@@ -54,8 +58,13 @@ class MomentumSGDRule(ArrayRule):
         updates.momentum_update(w, grad, self._state["v"], hp.lr, hp.momentum)
 
 
+@shares(SGD)
 class MomentumSGD(RuleMethod, rule=MomentumSGDRule):
-    """``v = momentum * v - lr * grad``, then ``w += v``."""
+    """Gradient descent with momentum: ``v = momentum * v - lr * grad``, then ``w += v``.
+
+    Args:
+        momentum: The share of the last step that the next one keeps.
+    """
 
     lr: float
     momentum: float
@@ -82,8 +91,12 @@ class CorrectedMomentumSGDRule(ArrayRule):
         updates.add_scaled(w, v, hp.lr)
 
 
+@shares(MomentumSGD)
 class CorrectedMomentumSGD(RuleMethod, rule=CorrectedMomentumSGDRule):
-    """``v = momentum * v - grad``, then ``w += lr * v``, so a new `lr` takes effect at once."""
+    """Momentum in which a new `lr` takes effect at once, as in PyTorch's SGD.
+
+    A step is ``v = momentum * v - grad``, then ``w += lr * v``.
+    """
 
     lr: float
     momentum: float
@@ -111,8 +124,13 @@ class NesterovAGRule(ArrayRule):
         updates.add_scaled(w, grad, -(1 + hp.momentum) * hp.lr)
 
 
+@shares(MomentumSGD)
 class NesterovAG(RuleMethod, rule=NesterovAGRule):
-    """Nesterov's accelerated gradient, with the weights kept at the look-ahead point."""
+    """Nesterov's accelerated gradient, with the weights kept at the look-ahead point.
+
+    A step is ``v = momentum * v - lr * grad``, then
+    ``w += momentum ** 2 * v - (1 + momentum) * lr * grad``.
+    """
 
     lr: float
     momentum: float

@@ -10,6 +10,9 @@ import numpy as np
 class Hyperparameter:
     """A set of attributes. Those that it lacks are read from `parent`.
 
+    Args:
+        parent: Another set, or None.
+
     >>> shared = Hyperparameter()
     >>> shared.lr, shared.momentum = 0.1, 0.9
     >>> own = Hyperparameter(shared)
@@ -55,7 +58,11 @@ class Hyperparameter:
 
 
 class HyperparameterProxy:
-    """A class attribute that stands for ``self.hyperparam.<attr_name>``."""
+    """A class attribute that stands for ``self.hyperparam.<attr_name>``.
+
+    Args:
+        attr_name: The name of the hyperparameter.
+    """
 
     def __init__(self, attr_name: str) -> None:
         self._attr_name = attr_name

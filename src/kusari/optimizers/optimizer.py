@@ -97,6 +97,7 @@ class Optimizer:
     def update(
         self, lossfun: Callable[..., Variable] | None = None, *args: Any, **kwds: Any
     ) -> None:
+        """Take one step. With `lossfun`, first compute the gradients from its result."""
         raise NotImplementedError
 
     def new_epoch(self, auto: bool = False) -> None:
@@ -125,6 +126,7 @@ class Optimizer:
         self._hook_table.add(hook, name, timing)
 
     def remove_hook(self, name: str) -> None:
+        """Remove the hook of that name."""
         self._check_set_up()
         self._hook_table.remove(name)
 
@@ -183,6 +185,7 @@ class Optimizer:
             )
 
     def is_safe_to_update(self) -> bool:
+        """Tell whether `check_nan_in_grads` found all gradients finite."""
         return self._gradients_are_finite
 
     def update_loss_scale(self) -> None:
@@ -245,6 +248,7 @@ class GradientMethod(Optimizer):
         self.hyperparam = Hyperparameter()
 
     def create_update_rule(self) -> UpdateRule:
+        """Return a new `UpdateRule` for one parameter. A subclass overrides this."""
         raise NotImplementedError
 
     def setup(self, link: Link) -> Self:

@@ -35,6 +35,9 @@ def is_fixed(param: Parameter) -> bool:
 class UpdateRule:
     """Updates one parameter. Subclasses write `update_core` (or its CPU and GPU halves).
 
+    Args:
+        parent_hyperparam: The optimizer's `Hyperparameter`.
+
     Attributes:
         enabled: If false, the parameter is frozen.
         hyperparam: Inherits from the optimizer's; set a value here for this parameter alone.
@@ -90,6 +93,7 @@ class UpdateRule:
         self._hook_table.add(hook, name, timing)
 
     def remove_hook(self, name: str) -> None:
+        """Remove the hook of that name."""
         (self._hook_table or HookTable()).remove(name)
 
     def _call_hooks(self, timing: str, param: Parameter) -> None:
@@ -134,6 +138,7 @@ class UpdateRule:
             self.update_core(param)
 
     def update_core(self, param: Parameter) -> None:
+        """Change ``param.array`` by ``param.grad``. A subclass overrides this."""
         if isinstance(param._data[0], np.ndarray):
             self.update_core_cpu(param)
         elif kind_on_current_gpu(param._data):

@@ -29,6 +29,7 @@ class Serializer(AbstractSerializer):
     """Stores each value that it is called with, and returns it."""
 
     def save(self, obj: Any) -> None:
+        """Write the entries of an object that has a ``serialize`` method."""
         check_serializable(obj)
         obj.serialize(self)
 

@@ -86,10 +86,12 @@ def save_and_load(src: Any, dst: Any, filename: str, saver: Any, loader: Any) ->
 
 
 def save_and_load_npz(src: Any, dst: Any) -> None:
+    """Save `src` to a temporary npz file, and load that into `dst`."""
     save_and_load(src, dst, "tmp.npz", kusari.serializers.save_npz, kusari.serializers.load_npz)
 
 
 def save_and_load_hdf5(src: Any, dst: Any) -> None:
+    """Save `src` to a temporary HDF5 file, and load that into `dst`."""
     save_and_load(src, dst, "tmp.h5", kusari.serializers.save_hdf5, kusari.serializers.load_hdf5)
 
 

@@ -129,6 +129,7 @@ class Trainer:
         self._extensions[unique] = entry
 
     def get_extension(self, name: str) -> Any:
+        """Return the extension of that name."""
         if name not in self._extensions:
             raise ValueError(f"There is no extension {name!r}, only {list(self._extensions)}.")
         return self._extensions[name].extension

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from kusari.reporter import DictSummary
 from kusari.training.storing import lacks, serialize_number, serialize_part
 from kusari.training.verdicts import Trigger, fires, has_ended
+from kusari.utils.docstrings import shares
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -36,7 +37,14 @@ def _never(trainer: Trainer) -> bool:
 
 
 def get_trigger(trigger: Any) -> Any:
-    """Return a callable as it is, `IntervalTrigger` for ``(period, unit)``, and never for None."""
+    """Turn any of the ways to give a trigger into one.
+
+    Args:
+        trigger: A function of the Trainer, a pair ``(period, unit)``, or None for never.
+
+    Returns:
+        A callable that takes the Trainer, and tells whether to fire.
+    """
     if callable(trigger):
         return trigger
     if trigger is None:
@@ -85,7 +93,12 @@ class _ProgressTrigger(Trigger):
 
 
 class IntervalTrigger(_ProgressTrigger):
-    """Fires every `period` epochs or iterations. Epochs may be fractions."""
+    """Fires at regular intervals. A pair such as ``(10, "epoch")`` stands for one.
+
+    Args:
+        period: The length of an interval. Epochs may be fractions.
+        unit: "epoch" or "iteration".
+    """
 
     def __init__(self, period: float, unit: str) -> None:
         super().__init__(unit)
@@ -124,8 +137,13 @@ class IntervalTrigger(_ProgressTrigger):
         return f"{type(self).__name__}({self.period}, {self.unit!r})"
 
 
+@shares(IntervalTrigger)
 class ManualScheduleTrigger(_ProgressTrigger):
-    """Fires at each of `points`, which are epochs or iterations."""
+    """Fires at given points of the training.
+
+    Args:
+        points: A number, or a list of them.
+    """
 
     def __init__(self, points: Any, unit: str) -> None:
         super().__init__(unit)
@@ -151,7 +169,11 @@ class ManualScheduleTrigger(_ProgressTrigger):
 
 
 class OnceTrigger(Trigger):
-    """Fires at its first call; with `call_on_resume`, at the first of each resumed run too."""
+    """Fires at its first call.
+
+    Args:
+        call_on_resume: Also fire at the first call of each resumed run.
+    """
 
     def __init__(self, call_on_resume: bool = False) -> None:
         self._flag_first, self._flag_resumed = True, call_on_resume
@@ -171,7 +193,11 @@ class OnceTrigger(Trigger):
 
 
 class TimeTrigger(Trigger):
-    """Fires once for every `period` seconds of training."""
+    """Fires at regular intervals of the time spent in training.
+
+    Args:
+        period: The length of an interval, in seconds.
+    """
 
     def __init__(self, period: float) -> None:
         self._period = self._next_time = period
@@ -220,6 +246,12 @@ class BestValueTrigger(_ValueTrigger):
     """Fires when ``compare(best, mean)`` holds for the mean of `key` over an interval.
 
     The first mean is the best so far. NaN never is.
+
+    Args:
+        key: The key of the reported value, such as "validation/main/loss".
+        compare: Takes the best mean so far and the new one, and tells whether the new one is
+            better.
+        trigger: The interval.
     """
 
     def __init__(
@@ -245,6 +277,7 @@ class BestValueTrigger(_ValueTrigger):
             self._best_value = serialize_number(serializer, "best_value", self._best_value)
 
 
+@shares(BestValueTrigger)
 class MaxValueTrigger(BestValueTrigger):
     """Fires when the mean of `key` over an interval is the highest so far."""
 
@@ -252,6 +285,7 @@ class MaxValueTrigger(BestValueTrigger):
         super().__init__(key, operator.lt, trigger)
 
 
+@shares(BestValueTrigger)
 class MinValueTrigger(BestValueTrigger):
     """Fires when the mean of `key` over an interval is the lowest so far."""
 

@@ -36,6 +36,10 @@ class MultiHeadAttention(Chain):
         nobias: Leave the biases out of the four layers.
         initialW: The initializer of their weights.
 
+    Call:
+        ``layer(query)`` takes ``(batch, steps, size)``, and returns the same shape. `forward`
+        describes the keys, values and masks.
+
     >>> MultiHeadAttention(8, 2)(np.ones((3, 5, 8), np.float32), causal=True).shape
     (3, 5, 8)
     """

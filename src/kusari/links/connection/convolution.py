@@ -8,11 +8,14 @@ from typing import Any, Self
 
 from kusari import functions as F
 from kusari.autograd import Operand, Parameter, Variable, as_array, peek
+from kusari.functions.shared_docs import WINDOWS
 from kusari.initializers import HeNormal, _get_initializer
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
+from kusari.links.shared_docs import FILTERS, WEIGHTS
 from kusari.utils.array import Shape, Sizes
 from kusari.utils.conv import as_tuple
+from kusari.utils.docstrings import shares
 from kusari.utils.spellings import hinting
 
 __all__ = [
@@ -102,15 +105,12 @@ def _sizes_of(W: Operand, groups: int) -> tuple[int, int, Shape]:
     return W.shape[1] * groups, W.shape[0], W.shape[2:]
 
 
+@shares(FILTERS, WINDOWS, WEIGHTS)
 class Convolution2D(_Filters):
-    """A layer for `convolution_2d`, which describes the geometry.
+    """Correlates images with learnt filters, by `convolution_2d`.
 
-    Args:
-        in_channels: None, or left out, to infer it at the first call.
-        ksize: The size of the filters: one integer, or height and width.
-        nobias: Leave out `b`.
-        initialW: An initializer, a number or an array; `LeCunNormal` by default.
-        initial_bias: Likewise; 0 by default.
+    The weights ``W`` are ``(out_channels, in_channels / groups, *ksize)``, and the bias ``b`` is
+    ``(out_channels,)``. Given two sizes alone, it takes them as `out_channels` and `ksize`.
 
     >>> Convolution2D(None, 8, 3, pad=1)(np.ones((2, 3, 5, 5), np.float32)).shape
     (2, 8, 5, 5)
@@ -155,6 +155,7 @@ class Convolution2D(_Filters):
         )
 
 
+@shares(Convolution2D)
 class DilatedConvolution2D(_Filters):
     """`Convolution2D`, with `dilate` as a positional argument."""
 
@@ -177,8 +178,20 @@ class DilatedConvolution2D(_Filters):
     forward = Convolution2D.forward
 
 
+@shares(Convolution2D)
 class Deconvolution2D(_Filters):
-    """A layer for `deconvolution_2d`; the arguments are as for `Convolution2D`."""
+    """Enlarges images with learnt filters, by `deconvolution_2d`.
+
+    The weights ``W`` are ``(in_channels, out_channels / groups, *ksize)``.
+
+    Args:
+        stride: The step between the places in the result to which neighbouring pixels add.
+        pad: What is cut off both sides of the result.
+        outsize: The result's spatial lengths; by default the smallest that fit.
+
+    >>> Deconvolution2D(None, 8, 4, stride=2, pad=1)(np.ones((2, 3, 5, 5), np.float32)).shape
+    (2, 8, 10, 10)
+    """
 
     _transposed = True
 
@@ -207,8 +220,14 @@ class Deconvolution2D(_Filters):
         return F.deconvolution_2d(x, W, self.b, *geometry, dilate=self.dilate, groups=self.groups)
 
 
+@shares(FILTERS, WINDOWS, WEIGHTS)
 class ConvolutionND(_Filters):
-    """`Convolution2D` for `ndim` spatial axes."""
+    """`Convolution2D` for `ndim` spatial axes.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, *size)``, and returns
+        ``(batch, out_channels, *out_size)``.
+    """
 
     @hinting
     def __init__(
@@ -252,8 +271,14 @@ class ConvolutionND(_Filters):
         return y
 
 
+@shares(Deconvolution2D, FILTERS)
 class DeconvolutionND(_Filters):
-    """`Deconvolution2D` for `ndim` spatial axes."""
+    """`Deconvolution2D` for `ndim` spatial axes.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, *size)``, and returns
+        ``(batch, out_channels, *out_size)``.
+    """
 
     _transposed = True
 
@@ -284,7 +309,12 @@ class DeconvolutionND(_Filters):
 
 
 class _FixedRank:
-    """Supplies the first argument, `ndim`, of the class that follows it among the bases."""
+    """Supplies the first argument, `ndim`, of the class that follows it among the bases.
+
+    Args:
+        *args: `in_channels`, `out_channels`, `ksize` and the rest, as in the base after `ndim`.
+        **kwargs: The same, by keyword.
+    """
 
     _ndim: int
 
@@ -292,32 +322,65 @@ class _FixedRank:
         super().__init__(self._ndim, *args, **kwargs)  # type: ignore[call-arg]
 
 
+@shares(_FixedRank)
 class Convolution1D(_FixedRank, ConvolutionND):
-    """`ConvolutionND` for sequences, ``(batch, channels, length)``."""
+    """`ConvolutionND` for sequences.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, length)``, and returns
+        ``(batch, out_channels, out length)``.
+    """
 
     _ndim = 1
 
 
+@shares(_FixedRank)
 class Convolution3D(_FixedRank, ConvolutionND):
-    """`ConvolutionND` for volumes."""
+    """`ConvolutionND` for volumes.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, depth, height, width)``, and returns
+        ``(batch, out_channels, out depth, out height, out width)``.
+    """
 
     _ndim = 3
 
 
+@shares(_FixedRank)
 class Deconvolution1D(_FixedRank, DeconvolutionND):
-    """`DeconvolutionND` for sequences, ``(batch, channels, length)``."""
+    """`DeconvolutionND` for sequences.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, length)``, and returns
+        ``(batch, out_channels, out length)``.
+    """
 
     _ndim = 1
 
 
+@shares(_FixedRank)
 class Deconvolution3D(_FixedRank, DeconvolutionND):
-    """`DeconvolutionND` for volumes."""
+    """`DeconvolutionND` for volumes.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, depth, height, width)``, and returns
+        ``(batch, out_channels, out depth, out height, out width)``.
+    """
 
     _ndim = 3
 
 
+@shares(Convolution2D)
 class DepthwiseConvolution2D(Link):
-    """A layer for `depthwise_convolution_2d`: `channel_multiplier` filters for each channel."""
+    """Filters each channel of the images alone, by `depthwise_convolution_2d`.
+
+    Args:
+        channel_multiplier: The number of filters for each channel.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, height, width)``, and returns
+        ``(batch, in_channels * channel_multiplier, rows, columns)``.
+    """
 
     def __init__(
         self,

@@ -9,22 +9,30 @@ from typing import Any
 
 from kusari import functions as F
 from kusari.autograd import Operand, Variable
+from kusari.functions.shared_docs import WINDOWS
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.chain import Chain, ChainList
 from kusari.links.connection.convolution import Convolution2D
 from kusari.links.normalization.batch import BatchNormalization
+from kusari.links.shared_docs import FILTERS
 from kusari.utils.array import Sizes
+from kusari.utils.docstrings import shares
 
 __all__ = ["Inception", "InceptionBN", "MLPConvolution2D"]
 
 
+@shares(FILTERS, WINDOWS)
 class MLPConvolution2D(ChainList):
     """Network in Network's block: one convolution, then 1x1 ones, with `activation` between.
 
     Args:
-        in_channels: None, or left out, to infer it at the first call.
-        out_channels: The width of each convolution.
-        ksize, stride, pad: Those of the first.
+        out_channels: A sequence with the channels of each convolution's output.
+        activation: The function between the convolutions. None follows the last.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, height, width)``, and returns
+        ``(batch, out_channels[-1], rows, columns)``. `ksize`, `stride` and `pad` are those of the
+        first convolution.
     """
 
     def __init__(
@@ -56,12 +64,21 @@ class MLPConvolution2D(ChainList):
         return y
 
 
+@shares(FILTERS)
 class Inception(Chain):
     """GoogLeNet's block: 1x1, 3x3, 5x5 and pooling branches, joined along the channels.
 
     Args:
-        out1, out3, out5, proj_pool: The widths of the four branches.
-        proj3, proj5: The widths of the 1x1 convolutions before the 3x3 and the 5x5.
+        out1: The channels of the 1x1 branch.
+        proj3: The channels of the 1x1 convolution before the 3x3.
+        out3: The channels of the 3x3 branch.
+        proj5: The channels of the 1x1 convolution before the 5x5.
+        out5: The channels of the 5x5 branch.
+        proj_pool: The channels of the pooling branch.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, height, width)``, and returns
+        ``(batch, out1 + out3 + out5 + proj_pool, height, width)``.
     """
 
     def __init__(
@@ -96,14 +113,22 @@ class Inception(Chain):
         return F.relu(F.concat(branches))
 
 
+@shares(Inception)
 class InceptionBN(Chain):
     """The block of Ioffe and Szegedy (2015): two 3x3 for the 5x5, and batch norm throughout.
 
     Args:
         out1: The width of the 1x1 branch; 0 leaves it out.
+        proj33: The channels of the 1x1 convolution before the two 3x3.
+        out33: The channels of each of those two.
         pooltype: "max" or "avg".
         proj_pool: The width of the 1x1 convolution after the pooling; None leaves it out.
+        stride: That of each branch. If it is not 1, `out1` must be 0.
         dtype: That of the batch norm layers.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_channels, height, width)``, and returns the branches joined
+        along the channels, smaller by `stride`.
     """
 
     def __init__(

@@ -13,16 +13,17 @@ from kusari.links.connection.convolution import Convolution2D
 from kusari.links.link import Link
 from kusari.utils.array import Sizes
 from kusari.utils.conv import as_tuple, get_conv_outsize
+from kusari.utils.docstrings import shares
 
 __all__ = ["DeformableConvolution2D", "LocalConvolution2D"]
 
 
+@shares(Convolution2D)
 class LocalConvolution2D(Link):
-    """`functions.local_convolution_2d`: a convolution with its own weights at each position.
+    """A convolution with weights of its own at each position, by `local_convolution_2d`.
 
     Args:
-        in_channels: None to infer it at the first call.
-        in_size: The input's height and width; None likewise.
+        in_size: The input's height and width, or None to infer them at the first call.
     """
 
     def __init__(
@@ -60,8 +61,18 @@ class LocalConvolution2D(Link):
         return F.local_convolution_2d(x, self.W, self.b, self.stride)
 
 
+@shares(Convolution2D)
 class DeformableConvolution2DSampler(Link):
-    """`functions.deformable_convolution_2d_sampler`. `W` and `b` start at 0 by default."""
+    """A convolution whose taps are moved by given offsets, by `deformable_convolution_2d_sampler`.
+
+    Args:
+        initialW: How the weights start: an initializer, a number or an array. By default they are
+            0.
+
+    Call:
+        ``layer(x, offset)`` takes ``(batch, in_channels, height, width)`` and
+        ``(batch, 2 * taps, rows, columns)``, and returns ``(batch, out_channels, rows, columns)``.
+    """
 
     def __init__(
         self,
@@ -95,8 +106,18 @@ class DeformableConvolution2DSampler(Link):
         return F.deformable_convolution_2d_sampler(x, offset, self.W, self.b, self.stride, self.pad)
 
 
+@shares(Convolution2D)
 class DeformableConvolution2D(Chain):
-    """A convolution, `deform_conv`, whose taps are moved by the output of `offset_conv`."""
+    """A convolution, `deform_conv`, whose taps are moved by the output of `offset_conv`.
+
+    Args:
+        offset_nobias: Leave out the bias of `offset_conv`.
+        offset_initialW: How its weights start, as in `Convolution2D`.
+        offset_initial_bias: How its bias starts.
+        deform_nobias: Leave out the bias of `deform_conv`.
+        deform_initialW: How its weights start. By default they are 0.
+        deform_initial_bias: How its bias starts.
+    """
 
     def __init__(
         self,

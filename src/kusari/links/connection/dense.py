@@ -11,21 +11,25 @@ from kusari.functions import linear
 from kusari.initializers import _get_initializer
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
+from kusari.links.shared_docs import WEIGHTS
 from kusari.utils.array import Shape
+from kusari.utils.docstrings import shares
 from kusari.utils.spellings import hinting
 
 __all__ = ["Linear"]
 
 
+@shares(WEIGHTS)
 class Linear(Link):
-    """``y = x @ W.T + b``.
+    """A fully connected layer: ``y = x @ W.T + b``.
 
-    Args:
-        in_size: The number of features; None, or left out, to infer it at the first call.
-        out_size: The number of outputs.
-        nobias: Leave out `b`.
-        initialW: An initializer, a number or an array; `LeCunNormal` by default.
-        initial_bias: Likewise; 0 by default.
+    The weights ``W`` are ``(out_size, in_size)``, and the bias ``b`` is ``(out_size,)``. Given one
+    size alone, it takes that as `out_size`.
+
+    Call:
+        ``layer(x)`` takes ``(batch, ...)``, flattens the other axes, and returns
+        ``(batch, out_size)``. With ``n_batch_axes=2``, it maps ``(batch, steps, in_size)`` to
+        ``(batch, steps, out_size)``.
 
     >>> Linear(5)(np.ones((2, 3), np.float32)).shape
     (2, 5)

@@ -14,17 +14,26 @@ from kusari.initializers.generate import InitializerSpec
 from kusari.links.chain import Chain
 from kusari.links.connection.dense import Linear
 from kusari.links.link import Link
+from kusari.links.shared_docs import WEIGHTS
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 
 __all__ = ["Bilinear", "Highway", "Maxout", "SimplifiedDropconnect"]
 
 
+@shares(WEIGHTS)
 class Bilinear(Link):
-    """`functions.bilinear`.
+    """Learns a form of two vectors that is linear in each, by `bilinear`.
 
     Args:
+        left_size: The number of features of the first input.
+        right_size: That of the second.
         nobias: Leave out `V1`, `V2` and `b`.
         initial_bias: A tuple of the initializers of those three.
+
+    Call:
+        ``layer(e1, e2)`` takes ``(batch, left_size)`` and ``(batch, right_size)``, and returns
+        ``(batch, out_size)``.
     """
 
     def __init__(
@@ -55,12 +64,20 @@ class Bilinear(Link):
         self.zerograds()
 
 
+@shares(WEIGHTS)
 class Highway(Chain):
     """``gate * activate(plain(x)) + (1 - gate) * x``, where ``gate = sigmoid(transform(x))``.
 
     Args:
-        init_Wh, init_bh: The initializers of the layer `plain`.
-        init_Wt, init_bt: Those of `transform`. Its negative bias starts the gate mostly shut.
+        in_out_size: The number of features of the input and of the output.
+        activate: The function after `plain`.
+        init_Wh: How the weights of `plain` start, as in `Linear`.
+        init_Wt: How those of `transform` start.
+        init_bh: How the bias of `plain` starts.
+        init_bt: How that of `transform` starts. A negative one keeps the gate mostly shut at first.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_out_size)``, and returns the same shape.
     """
 
     def __init__(
@@ -103,12 +120,17 @@ def _pooled(initializer: Any, split: Shape, ndim: int) -> Any:
     return _Pooled(initializer, split) if is_function else initializer
 
 
+@shares(WEIGHTS)
 class Maxout(Chain):
     """Each output is the largest of `pool_size` linear functions.
 
     Args:
+        pool_size: The number of linear functions for each output.
         initialW: As for `Linear`, of shape ``(out_size, pool_size, in_size)``.
         initial_bias: Likewise ``(out_size, pool_size)``; None for no bias.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_size)``, and returns ``(batch, out_size)``.
     """
 
     def __init__(
@@ -129,8 +151,17 @@ class Maxout(Chain):
         return F.maxout(self.linear(x), self.pool_size)
 
 
+@shares(WEIGHTS)
 class SimplifiedDropconnect(Link):
-    """`functions.simplified_dropconnect`. An `in_size` of None is inferred at the first call."""
+    """A `Linear` layer with dropout on its weights, by `simplified_dropconnect`.
+
+    Args:
+        ratio: The chance that a weight is dropped.
+
+    Call:
+        ``layer(x)`` takes ``(batch, in_size)``, and returns ``(batch, out_size)``. It ignores
+        ``config.train``: pass ``train=False`` to drop nothing.
+    """
 
     def __init__(
         self,

@@ -23,7 +23,15 @@ def _operands(link: Link, name: str, xs: tuple[Operand, ...]) -> tuple[Operand, 
 
 
 class Bias(Link):
-    """`functions.bias`. With a `shape` it learns `b`, from 0; without, call ``link(x, b)``."""
+    """Adds offsets along some axes, by `kusari.functions.bias`.
+
+    Args:
+        axis: The axis of the input that matches the first of the offsets.
+        shape: The shape of the learnt offsets ``b``, which start at 0. None learns nothing.
+
+    Call:
+        ``layer(x)``, or ``layer(x, b)`` if `shape` is None, returns an array in the shape of x.
+    """
 
     def __init__(self, axis: int = 1, shape: Any = None) -> None:
         super().__init__()
@@ -37,11 +45,16 @@ class Bias(Link):
 
 
 class Scale(Chain):
-    """`functions.scale`, followed by a `Bias` if `bias_term` is set.
+    """Multiplies by factors along some axes, by `kusari.functions.scale`, and may add offsets.
 
     Args:
-        W_shape: The shape of the learnt `W`, which starts at 1. If None, call ``link(x, W)``.
+        axis: The axis of the input that matches the first of the factors.
+        W_shape: The shape of the learnt factors ``W``, which start at 1. None learns none.
+        bias_term: Also add a learnt `Bias`.
         bias_shape: The shape of the bias, when there is no `W_shape` to take it from.
+
+    Call:
+        ``layer(x)``, or ``layer(x, W)`` if `W_shape` is None, returns an array in the shape of x.
 
     >>> Scale(1, (3,), bias_term=True)(np.ones((8, 3, 5), np.float32)).shape
     (8, 3, 5)
@@ -66,7 +79,16 @@ class Scale(Chain):
 
 
 class PReLU(Link):
-    """`functions.prelu`, with slopes `W` whose `shape` matches the input from axis 1 on."""
+    """A rectifier that learns its slopes for negative inputs, by `prelu`.
+
+    Args:
+        shape: That of the slopes ``W``: ``(channels,)`` for one per channel, or ``()`` for one in
+            all.
+        init: How they start: an initializer, a number or an array.
+
+    Call:
+        ``layer(x)`` takes ``(batch, *shape, ...)``, and returns the same shape.
+    """
 
     def __init__(self, shape: Any = (), init: InitializerSpec = 0.25) -> None:
         super().__init__()
@@ -78,7 +100,15 @@ class PReLU(Link):
 
 
 class Swish(Link):
-    """``x * sigmoid(beta * x)``. A `beta_shape` of None means the shape of one example."""
+    """Computes ``x * sigmoid(beta * x)``, and learns ``beta``.
+
+    Args:
+        beta_shape: The shape of ``beta``. None takes that of one example at the first call.
+        beta_init: How it starts: an initializer, a number or an array.
+
+    Call:
+        ``layer(x)`` takes ``(batch, *beta_shape, ...)``, and returns the same shape.
+    """
 
     def __init__(self, beta_shape: Any, beta_init: InitializerSpec = 1.0) -> None:
         super().__init__()

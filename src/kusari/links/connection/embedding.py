@@ -14,11 +14,16 @@ __all__ = ["EmbedID"]
 
 
 class EmbedID(Link):
-    """A table of `in_size` vectors of `out_size` features, read by `embed_id`.
+    """Looks up a learnt vector for each id, by `embed_id`. The table ``W`` has a row for each.
 
     Args:
+        in_size: The number of ids.
+        out_size: The number of features of a vector.
         initialW: An initializer, a number or an array; standard normal by default.
         ignore_label: An id, such as -1 for padding, that gives zeros.
+
+    Call:
+        ``layer(x)`` takes integers of any shape, and returns ``(*x.shape, out_size)``.
 
     >>> EmbedID(10, 4)(np.array([[1, 7, 7]])).shape
     (1, 3, 4)

@@ -12,7 +12,14 @@ __all__ = ["Parameter"]
 
 
 class Parameter(Link):
-    """Holds `array` as its parameter `W`, and returns it when called."""
+    """Holds an array as its parameter ``W``, and returns it when called.
+
+    Args:
+        array: The first value, of any shape.
+
+    Call:
+        ``layer()`` returns a Variable in that shape.
+    """
 
     def __init__(self, array: Array) -> None:
         super().__init__()

@@ -21,9 +21,14 @@ class Classifier(Chain):
     attributes.
 
     Args:
+        predictor: The link that computes the scores.
         lossfun: Called as ``lossfun(y, t)``.
         accfun: Likewise. None, like ``compute_accuracy = False``, skips it.
         label_key: The position of the labels among the arguments, or their keyword.
+
+    Call:
+        ``model(x, t)`` takes the predictor's inputs and the labels, ``(batch,)`` for the default
+        loss, and returns the loss, a scalar.
 
     >>> model = Classifier(L.Linear(2, 4, initialW=0))
     >>> round(model(np.ones((5, 2), np.float32), np.zeros(5, np.int32)).item(), 3)

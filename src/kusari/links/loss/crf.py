@@ -21,10 +21,18 @@ def _steps(packing: Packing, sequences: Sequence[Operand]) -> tuple[Variable, ..
 
 
 class CRF1d(Link):
-    """Holds the transition scores `cost` of `crf1d`, which start from `initial_cost` or 0.
+    """A linear-chain conditional random field, which learns the transition scores of `crf1d`.
 
-    With ``transpose=True`` its methods take and give an array for each sequence, in any order,
-    in place of one for each step.
+    With ``transpose=True`` its methods take and give an array for each sequence, in any order, in
+    place of one for each step.
+
+    Args:
+        n_label: The number of labels. The scores ``cost`` are ``(n_label, n_label)``.
+        initial_cost: How they start: an initializer, a number or an array. By default they are 0.
+
+    Call:
+        ``layer(xs, ys)`` takes scores ``(batch, n_label)`` and labels ``(batch,)`` for each step,
+        and returns the mean loss, or one per sequence with ``reduce="no"``.
 
     >>> scores = [np.eye(3, dtype=np.float32)[labels] for labels in ([2], [0, 1])]
     >>> [path.tolist() for path in CRF1d(3).argmax(scores, transpose=True)[1]]

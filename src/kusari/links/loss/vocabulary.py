@@ -18,6 +18,8 @@ from kusari.functions.loss.common import check_labels
 from kusari.functions.loss.sampling import check_word_inputs, logistic_loss
 from kusari.links.link import Link
 from kusari.links.loss.walker_alias import WalkerAlias
+from kusari.links.shared_docs import VOCABULARY
+from kusari.utils.docstrings import shares
 
 __all__ = ["BinaryHierarchicalSoftmax", "BlackOut", "NegativeSampling"]
 
@@ -35,8 +37,13 @@ class _Sampling(Link):
         self.sampler.device_resident_accept(visitor)
 
 
+@shares(VOCABULARY)
 class NegativeSampling(_Sampling):
-    """`functions.negative_sampling`, with words drawn in proportion to ``counts ** power``."""
+    """Learns word vectors by telling the right word from random ones, by `negative_sampling`.
+
+    Args:
+        power: Words are drawn in proportion to ``counts ** power``.
+    """
 
     def __init__(
         self, in_size: int, counts: Any, sample_size: int, power: float = 0.75, dtype: Any = None
@@ -53,8 +60,12 @@ class NegativeSampling(_Sampling):
         )
 
 
+@shares(VOCABULARY)
 class BlackOut(_Sampling):
-    """`functions.black_out`, with words drawn in proportion to `counts`. `W` starts at 0."""
+    """Learns word vectors by a softmax over the right word and random ones, by `black_out`.
+
+    Words are drawn in proportion to `counts`. The vectors ``W`` start at 0.
+    """
 
     sample_data: Any = None
 
@@ -121,6 +132,7 @@ class BinaryHierarchicalSoftmaxFunction(DeviceResident):
         return logistic_loss(x, W, self.paths[steps], self.codes[steps] * used, "sum")
 
 
+@shares(VOCABULARY)
 class BinaryHierarchicalSoftmax(Link):
     """The summed loss of the yes-or-no decisions that lead to each label in a binary tree.
 

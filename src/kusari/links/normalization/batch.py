@@ -15,7 +15,9 @@ from kusari.functions.normalization.batch import channel_axes
 from kusari.initializers import _get_initializer, generate_array
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
+from kusari.links.shared_docs import STANDARDIZING
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["BatchNormalization"]
 
@@ -34,16 +36,22 @@ class _WithDtype:
         array[...] = values
 
 
+@shares(STANDARDIZING)
 class BatchNormalization(Link):
     """Normalizes by the batch's statistics in training, and by their running averages otherwise.
 
     Args:
         size: The number of channels, or their shape. With `axis`, it may be left to the first call.
         decay: The weight of the old value in the running averages `avg_mean` and `avg_var`.
-        eps: Added to the variance.
-        use_gamma: Learn a scale, which starts at `initial_gamma` or 1.
-        use_beta: Learn an offset, which starts at `initial_beta` or 0.
+        use_gamma: Learn a scale, ``gamma``.
+        use_beta: Learn an offset, ``beta``.
         axis: The axes to average over; by default all but those of the channels.
+        initial_avg_mean: How the running mean starts. By default it is 0.
+        initial_avg_var: How the running variance starts. By default it is 1.
+
+    >>> x = np.array([[1.0], [3.0]], np.float32)
+    >>> BatchNormalization(1, eps=0)(x).array.tolist()
+    [[-1.0], [1.0]]
     """
 
     gamma: Any = None

@@ -12,18 +12,26 @@ from kusari.configuration import config, get_dtype
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.links.normalization.batch import BatchNormalization
+from kusari.links.shared_docs import STANDARDIZING
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.notices import warn
 
 __all__ = ["BatchRenormalization", "DecorrelatedBatchNormalization"]
 
 
+@shares(BatchNormalization)
 class BatchRenormalization(BatchNormalization):
     """`BatchNormalization` that trains with `functions.batch_renormalization`.
 
     At the defaults the two agree. Raise the attributes `rmax` and `dmax` as training goes on.
     Inside `functions.forget`, call it once per backward pass: it recomputes with the running
     statistics that its latest call began with.
+
+    Args:
+        size: The number of channels, or their shape.
+        rmax: The correction of the scale is clipped to between ``1 / rmax`` and `rmax`.
+        dmax: The correction of the offset is clipped to between ``-dmax`` and `dmax`.
     """
 
     def __init__(
@@ -57,11 +65,14 @@ class BatchRenormalization(BatchNormalization):
         )
 
 
+@shares(STANDARDIZING)
 class DecorrelatedBatchNormalization(Link):
     """Whitens by the batch's statistics in training, and by their running averages otherwise.
 
     Args:
-        size: The number of channels, which are whitened in `groups` equal runs.
+        size: The number of channels.
+        groups: The number of equal runs of channels, each of which is whitened alone.
+        dtype: That of the running statistics.
     """
 
     avg_mean: Array

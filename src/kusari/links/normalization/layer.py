@@ -7,16 +7,25 @@ from kusari.autograd import Operand, Parameter, Variable, peek
 from kusari.initializers import _get_initializer
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
+from kusari.links.shared_docs import STANDARDIZING
+from kusari.utils.docstrings import shares
 
 __all__ = ["LayerNormalization"]
 
 
+@shares(STANDARDIZING)
 class LayerNormalization(Link):
     """Standardizes the last axis, with a learnt scale `gamma` and offset `beta`.
 
     Args:
         size: The length of that axis; None to infer it at the first call.
         eps: Added to the variance.
+
+    Call:
+        ``layer(x)`` takes ``(..., size)``, and returns the same shape.
+
+    >>> LayerNormalization()(np.ones((2, 7, 16), np.float32)).shape
+    (2, 7, 16)
     """
 
     def __init__(

@@ -14,6 +14,8 @@ from kusari.initializers import _get_initializer
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.link import Link
 from kusari.links.normalization.batch import _WithDtype
+from kusari.links.shared_docs import STANDARDIZING
+from kusari.utils.docstrings import shares
 
 __all__ = ["GroupNormalization", "RMSNormalization"]
 
@@ -24,8 +26,17 @@ def _parameter(initializer: Any, default: float, size: int | None, dtype: Any) -
     return Parameter(_WithDtype(initializer, default, dtype if own is None else own), size)
 
 
+@shares(STANDARDIZING)
 class GroupNormalization(Link):
-    """`functions.group_normalization`. `size`, the number of channels, is inferred if None."""
+    """Standardizes each example's groups of channels, by `group_normalization`.
+
+    It learns a scale ``gamma`` and an offset ``beta`` for each channel, and is the same in training
+    and in testing.
+
+    Args:
+        groups: The number of equal runs of channels.
+        size: The number of channels, or None to infer it at the first call.
+    """
 
     def __init__(
         self,
@@ -50,8 +61,16 @@ class GroupNormalization(Link):
         return F.group_normalization(x, self.groups, self.gamma, self.beta, self.eps)
 
 
+@shares(STANDARDIZING)
 class RMSNormalization(Link):
-    """`functions.rms_normalization`. `size`, the length of the last axis, is inferred if None.
+    """Divides the last axis by its root mean square and learns a scale, by `rms_normalization`.
+
+    Args:
+        size: The length of that axis, or None to infer it at the first call.
+        eps: Added to the mean square.
+
+    Call:
+        ``layer(x)`` takes ``(..., size)``, and returns the same shape.
 
     >>> RMSNormalization()(np.ones((2, 7, 16), np.float32)).shape
     (2, 7, 16)

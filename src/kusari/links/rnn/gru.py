@@ -9,13 +9,17 @@ from kusari.functions import concat, linear_interpolate, sigmoid, tanh
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.connection.dense import Linear
 from kusari.links.rnn.stateful import Cell, KeepsH
+from kusari.links.shared_docs import CELL
+from kusari.utils.docstrings import shares
 
 __all__ = ["GRU", "StatefulGRU", "StatefulMGU", "StatelessGRU", "StatelessMGU"]
 
 
 class GRUBase(Cell):
-    """``h' = (1 - z) h + z tanh(W x + U (r h))``, where the gate r is ``sigmoid(W_r x + U_r h)``,
-    and z likewise.
+    """The weights of a gated recurrent unit.
+
+    A step is ``h' = (1 - z) h + z tanh(W x + U (r h))``, where the gate r is
+    ``sigmoid(W_r x + U_r h)``, and z likewise.
 
     Args:
         in_size: The number of features; None to infer it at the first call.
@@ -51,15 +55,25 @@ class GRUBase(Cell):
         return linear_interpolate(z, tanh(self.W(x) + self.U(r * h)), h)
 
 
+@shares(GRUBase)
 class StatelessGRU(GRUBase):
-    """A GRU whose caller keeps the state; see `GRUBase` for arguments."""
+    """A gated recurrent unit whose caller keeps the state. `StatefulGRU` has the formula.
+
+    Call:
+        ``layer(h, x)`` takes the state ``(batch, out_size)``, or None at the start, and the input
+        ``(batch, in_size)``, and returns the new state.
+    """
 
     def forward(self, h: Operand | None, x: Operand) -> Variable:
         return self._step(h, x)
 
 
+@shares(GRUBase, CELL)
 class StatefulGRU(GRUBase, KeepsH):
-    """A GRU that keeps its state `h` until `reset_state`; see `GRUBase` for arguments.
+    """A gated recurrent unit that keeps its state ``h`` until `reset_state`.
+
+    A step is ``h' = (1 - z) h + z tanh(W x + U (r h))``, where the gate r is
+    ``sigmoid(W_r x + U_r h)``, and z likewise.
 
     >>> StatefulGRU(3, 5)(np.ones((2, 3), np.float32)).shape
     (2, 5)
@@ -80,6 +94,7 @@ class StatefulGRU(GRUBase, KeepsH):
         return self.h
 
 
+@shares(StatefulGRU)
 class GRU(StatefulGRU):
     """The short name of `StatefulGRU`."""
 
@@ -93,7 +108,7 @@ class GRU(StatefulGRU):
 
 
 class MGUBase(Cell):
-    """``h' = (1 - f) h + f tanh(W_h [f h, x])``, with the one gate ``f = sigmoid(W_f [h, x])``."""
+    """The weights of a minimal gated unit."""
 
     def __init__(self, n_inputs: int, n_units: int) -> None:
         super().__init__()
@@ -107,15 +122,25 @@ class MGUBase(Cell):
         return linear_interpolate(f, tanh(self.W_h(concat((f * h, x)))), h)
 
 
+@shares(CELL)
 class StatelessMGU(MGUBase):
-    """A minimal gated unit whose caller keeps the state."""
+    """A minimal gated unit whose caller keeps the state. `StatefulMGU` has the formula.
+
+    Call:
+        ``layer(h, x)`` takes the state ``(batch, n_units)``, or None at the start, and the input
+        ``(batch, n_inputs)``, and returns the new state.
+    """
 
     def forward(self, h: Operand | None, x: Operand) -> Variable:
         return self._step(h, x)
 
 
+@shares(CELL)
 class StatefulMGU(MGUBase, KeepsH):
-    """A minimal gated unit that keeps its state `h` until `reset_state`."""
+    """A minimal gated unit that keeps its state `h` until `reset_state`.
+
+    A step is ``h' = (1 - f) h + f tanh(W_h [f h, x])``, with the gate ``f = sigmoid(W_f [h, x])``.
+    """
 
     def __init__(self, in_size: int, out_size: int) -> None:
         super().__init__(in_size, out_size)

@@ -13,7 +13,9 @@ from kusari.initializers import _get_initializer
 from kusari.initializers.generate import InitializerSpec
 from kusari.links.connection.dense import Linear
 from kusari.links.rnn.stateful import Cell, KeepsCH
+from kusari.links.shared_docs import CELL
 from kusari.utils.argument import parse_kwargs
+from kusari.utils.docstrings import shares
 
 __all__ = ["LSTM", "StatefulPeepholeLSTM", "StatefulZoneoutLSTM", "StatelessLSTM"]
 
@@ -94,18 +96,26 @@ class LSTMBase(_Gated):
         return lstm(self._or_zeros(c, x), self._gates(h, x))
 
 
+@shares(LSTMBase)
 class StatelessLSTM(LSTMBase):
-    """An LSTM whose caller keeps the states. It is made like `LSTM`."""
+    """An LSTM whose caller keeps the states. `lstm` has the formula.
+
+    Call:
+        ``layer(c, h, x)`` takes the states ``(batch, out_size)``, or None at the start, and the
+        input ``(batch, in_size)``, and returns the new c and h.
+    """
 
     def forward(self, c: Operand | None, h: Operand | None, x: Operand) -> tuple[Variable, ...]:
         """Return the new c and h. None stands for zeros."""
         return self._step(c, h, x)
 
 
+@shares(LSTMBase, CELL)
 class LSTM(LSTMBase, KeepsCH):
-    """An LSTM that keeps its states `c` and `h` until `reset_state`; see `LSTMBase` for arguments.
+    """An LSTM that keeps its states ``c`` and ``h`` until `reset_state`. `lstm` has the formula.
 
-    The batch may shrink from call to call as sequences end; their states are kept.
+    The batch may shrink from call to call as sequences end; their states are kept. For whole
+    sequences, `NStepLSTM` is faster.
 
     >>> rnn = LSTM(3, 5)
     >>> [rnn(np.ones((batch, 3), np.float32)).shape for batch in (4, 2)], rnn.h.shape
@@ -126,6 +136,7 @@ class LSTM(LSTMBase, KeepsCH):
         return y
 
 
+@shares(CELL)
 class StatefulPeepholeLSTM(_Gated, KeepsCH):
     """An LSTM whose gates also see the cell: input and forget the old one, output the new."""
 
@@ -146,8 +157,14 @@ class StatefulPeepholeLSTM(_Gated, KeepsCH):
         return h
 
 
+@shares(CELL)
 class StatefulZoneoutLSTM(_Gated, KeepsCH):
-    """An LSTM in which, during training, each unit of c and h keeps its old value by chance."""
+    """An LSTM in which, during training, each unit of c and h keeps its old value by chance.
+
+    Args:
+        c_ratio: The chance for a unit of c.
+        h_ratio: The chance for a unit of h.
+    """
 
     def __init__(
         self,

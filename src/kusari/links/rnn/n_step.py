@@ -16,6 +16,7 @@ from kusari.kernels.recurrent import GATES
 from kusari.links.chain import ChainList
 from kusari.links.link import Link
 from kusari.utils.argument import parse_kwargs
+from kusari.utils.docstrings import shares
 
 __all__ = [
     "NStepBiGRU",
@@ -44,6 +45,11 @@ class NStepRNNBase(ChainList):
         dropout: The ratio for the input of every layer but the first.
         initialW: An initializer or a number for every matrix; `LeCunNormal` by default.
         initial_bias: Likewise for every bias; 0 by default.
+
+    Call:
+        ``layer(hx, xs)`` takes the first h, ``(n_layers * directions, len(xs), out_size)`` or None
+        for zeros, and a list of sequences ``(length, in_size)`` of any lengths. It returns the last
+        h, and a list with the top layer's ``(length, out_size * directions)`` for each sequence.
     """
 
     cell = "tanh"
@@ -152,7 +158,17 @@ class NStepGRUBase(NStepRNNBase):
     cell, n_weights = "gru", 6
 
 
+@shares(NStepRNNBase)
 class NStepLSTMBase(NStepRNNBase):
+    """The base of the stacks of LSTM layers.
+
+    Call:
+        ``layer(hx, cx, xs)`` takes the first h and c, each
+        ``(n_layers * directions, len(xs), out_size)`` or None for zeros, and a list of sequences
+        ``(length, in_size)`` of any lengths. It returns the last h, the last c, and a list with the
+        top layer's ``(length, out_size * directions)`` for each sequence.
+    """
+
     cell, n_weights = "lstm", 8
 
     def forward(
@@ -176,8 +192,9 @@ class NStepLSTMBase(NStepRNNBase):
         return self._run([hx, cx], xs, lengths, kwargs)
 
 
+@shares(NStepLSTMBase)
 class NStepLSTM(NStepLSTMBase):
-    """Layers of `n_step_lstm`, made from ``(n_layers, in_size, out_size, dropout)``.
+    """A stack of LSTM layers that runs over whole sequences, by `n_step_lstm`.
 
     >>> xs = [np.ones((length, 3), np.float32) for length in (2, 7)]
     >>> h, c, ys = NStepLSTM(2, 3, 5, 0.1)(None, None, xs)
@@ -186,38 +203,45 @@ class NStepLSTM(NStepLSTMBase):
     """
 
 
+@shares(NStepLSTMBase)
 class NStepBiLSTM(NStepLSTMBase):
     """`NStepLSTM` in both directions; each step's output has ``2 * out_size`` features."""
 
     use_bi_direction = True
 
 
+@shares(NStepRNNBase)
 class NStepGRU(NStepGRUBase):
-    """Layers of `n_step_gru`. It is called like `NStepLSTM`, without c."""
+    """A stack of GRU layers that runs over whole sequences, by `n_step_gru`."""
 
 
+@shares(NStepRNNBase)
 class NStepBiGRU(NStepGRUBase):
     """`NStepGRU` in both directions."""
 
     use_bi_direction = True
 
 
+@shares(NStepRNNBase)
 class NStepRNNTanh(NStepRNNBase):
-    """Layers of `n_step_rnn` with tanh. It is called like `NStepLSTM`, without c."""
+    """A stack of recurrent layers with tanh that runs over whole sequences, by `n_step_rnn`."""
 
 
+@shares(NStepRNNBase)
 class NStepBiRNNTanh(NStepRNNBase):
     """`NStepRNNTanh` in both directions."""
 
     use_bi_direction = True
 
 
+@shares(NStepRNNBase)
 class NStepRNNReLU(NStepRNNBase):
-    """Layers of `n_step_rnn` with ReLU. It is called like `NStepLSTM`, without c."""
+    """A stack of recurrent layers with ReLU that runs over whole sequences, by `n_step_rnn`."""
 
     cell = "relu"
 
 
+@shares(NStepRNNBase)
 class NStepBiRNNReLU(NStepRNNBase):
     """`NStepRNNReLU` in both directions."""
 

@@ -10,6 +10,8 @@ from kusari.autograd import Operand, Variable
 from kusari.functions import concat, sigmoid, split_axis, tanh, tree_lstm
 from kusari.links.connection.dense import Linear
 from kusari.links.rnn.stateful import Cell
+from kusari.links.shared_docs import CELL
+from kusari.utils.docstrings import shares
 
 __all__ = ["ChildSumTreeLSTM", "NaryTreeLSTM"]
 
@@ -39,10 +41,13 @@ class _TreeNode(Cell):
         return states[: len(states) // 2], states[len(states) // 2 :], gates
 
 
+@shares(CELL)
 class ChildSumTreeLSTM(_TreeNode):
-    """A node with any number of unordered children.
+    """A node of a Tree-LSTM, with any number of unordered children.
 
-    Call it with each child's c, then each child's h, then x; any may be None. It returns c and h.
+    Call:
+        ``layer(c1, c2, ..., h1, h2, ..., x)`` takes each child's c and h, ``(batch, out_size)``,
+        and the input ``(batch, in_size)``. Any may be None. It returns the node's c and h.
 
     >>> node, x = ChildSumTreeLSTM(3, 5), np.ones((1, 3), np.float32)
     >>> c, h = node(x)
@@ -67,8 +72,13 @@ class ChildSumTreeLSTM(_TreeNode):
         return tree_lstm(*cs, concat([aio + self.W_h_aio(_total(hs)), *forgets]))
 
 
+@shares(ChildSumTreeLSTM)
 class NaryTreeLSTM(_TreeNode):
-    """A node with `n_ary` ordered children. It is called like `ChildSumTreeLSTM`."""
+    """A node of a Tree-LSTM, with a fixed number of ordered children.
+
+    Args:
+        n_ary: The number of children.
+    """
 
     def __init__(self, in_size: int, out_size: int, n_ary: int = 2) -> None:
         if n_ary < 1:

@@ -71,12 +71,14 @@ class Evaluator(Extension):
                 warnings.warn(message, stacklevel=2)
 
     def get_iterator(self, name: str) -> Any:
+        """Return the iterator of that name. A lone one is "main"."""
         return self._iterators[name]
 
     def get_all_iterators(self) -> dict[str, Any]:
         return dict(self._iterators)
 
     def get_target(self, name: str) -> Any:
+        """Return the link of that name. A lone one is "main"."""
         return self._targets[name]
 
     def get_all_targets(self) -> dict[str, Any]:

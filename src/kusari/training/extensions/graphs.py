@@ -21,10 +21,16 @@ _SECONDS_FOR_DRAWING = 30
 
 
 class DumpGraph(Extension):
-    """Writes the graph behind the value `root_name` in DOT, once, in the first iteration.
+    """Writes the graph behind a reported Variable in DOT, once, in the first iteration.
 
-    If Graphviz is installed, a PNG of it is written too. The file is `filename`, or else
-    `out_name`. The styles are those of `build_computational_graph`.
+    If Graphviz is installed, a PNG of it is written too.
+
+    Args:
+        root_name: The key of that Variable, such as "main/loss".
+        filename: The file in the Trainer's folder.
+        variable_style: Graphviz's attributes for the Variables, as a dict.
+        function_style: Likewise for the functions.
+        out_name: Used if `filename` is None.
     """
 
     default_name = "dump_graph"

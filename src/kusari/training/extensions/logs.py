@@ -46,6 +46,7 @@ class LogReport(AveragingExtension):
 
     @property
     def log(self) -> list[dict[str, Any]]:
+        """The entries so far: a dict for each interval."""
         return self._log
 
     def __call__(self, trainer: Trainer) -> None:
@@ -73,10 +74,12 @@ class LogReport(AveragingExtension):
 
 
 class PrintReport(Extension):
-    """Prints the columns `entries` of each new entry of a log.
+    """Prints each new entry of a log as a row of a table.
 
-    `log_report` is the name of the Trainer's `LogReport`, or one that this extension then runs.
-    `out` is standard output by default.
+    Args:
+        entries: The keys of the columns, such as "epoch" and "main/loss".
+        log_report: The name of the Trainer's `LogReport`, or one that this extension then runs.
+        out: The stream to write to; by default standard output.
     """
 
     def __init__(

@@ -16,6 +16,7 @@ from kusari.training.storing import serialize_part
 from kusari.training.triggers import get_trigger
 from kusari.training.verdicts import fires
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -25,7 +26,15 @@ SIGMA_PERCENTILES = (0.13, 2.28, 15.87, 50, 84.13, 97.72, 99.87)
 
 
 def observe_value(observation_key: str, target_func: Callable[[Trainer], Any]) -> Any:
-    """Return an extension that reports ``target_func(trainer)``, by default once an epoch."""
+    """Make an extension that reports a value of your choice, by default once an epoch.
+
+    Args:
+        observation_key: The key to report it under.
+        target_func: Takes the Trainer, and returns the value.
+
+    Returns:
+        The extension, for `Trainer.extend`.
+    """
 
     @make_extension(trigger=(1, "epoch"), priority=PRIORITY_WRITER)
     def _observe_value(trainer: Trainer) -> None:
@@ -34,15 +43,27 @@ def observe_value(observation_key: str, target_func: Callable[[Trainer], Any]) -
     return _observe_value
 
 
+@shares(observe_value)
 def observe_lr(optimizer_name: str = "main", observation_key: str = "lr") -> Any:
-    """Return an extension that reports an optimizer's learning rate."""
+    """Make an extension that reports an optimizer's learning rate, by default once an epoch.
+
+    Args:
+        optimizer_name: Its name in the updater.
+    """
     return observe_value(
         observation_key, lambda trainer: trainer.updater.get_optimizer(optimizer_name).lr
     )
 
 
 class MicroAverage(Extension):
-    """Reports the sum of one value over an interval, divided by the sum of another."""
+    """Reports the sum of one value over an interval, divided by the sum of another.
+
+    Args:
+        numerator_key: The key of the first value, such as a count of hits.
+        denominator_key: That of the second, such as a count of examples.
+        result_key: The key to report the ratio under.
+        trigger: The interval.
+    """
 
     priority = PRIORITY_EDITOR
 
@@ -135,6 +156,7 @@ class ParameterStatistics(AveragingExtension):
         self._prefix, self._skip_nan_params = prefix, skip_nan_params
 
     def register_statistics(self, name: str, function: Callable[[Array], Any]) -> None:
+        """Also report ``function(flat array)``, under `name`."""
         self._statistics[name] = function
 
     def _measure(self, array: Array, **names: Any) -> dict[str, Any]:

@@ -52,10 +52,13 @@ class _TrainingBar(console.ProgressBar):
 
 
 class ProgressBar(Extension):
-    """Shows the progress, the speed and the time left, every `update_interval` iterations.
+    """Shows the progress, the speed and the time left.
 
-    `training_length`, such as ``(20, "epoch")``, is the stop trigger's by default.
-    `out` is standard output by default.
+    Args:
+        training_length: The whole run, such as ``(20, "epoch")``; by default the stop trigger's.
+        update_interval: The iterations between two updates of the display.
+        bar_length: The width of a bar, in characters.
+        out: The stream to write to; by default standard output.
     """
 
     def __init__(

@@ -20,6 +20,7 @@ import numpy as np
 from kusari.optimizers import resuming
 from kusari.training.extension import Extension
 from kusari.training.storing import is_loading, lacks, serialize_json, serialize_number
+from kusari.utils.docstrings import shares
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -189,8 +190,16 @@ class _Shift(Extension):
         }
 
 
+@shares(_SCHEDULE)
 class ExponentialShift(_Shift):
-    """``init * rate ** t``."""
+    """Sets an optimizer's attribute to ``init * rate ** t`` at the t-th call.
+
+    ``trainer.extend(ExponentialShift("lr", 0.5), trigger=(10, "epoch"))`` halves the learning rate
+    every ten epochs.
+
+    Args:
+        rate: The factor for each call.
+    """
 
     def __init__(
         self, attr: str, rate: float, init: Any = None, target: Any = None, optimizer: Any = None
@@ -203,8 +212,14 @@ class ExponentialShift(_Shift):
         return self._init * _power(self._rate, self._t)
 
 
+@shares(_SCHEDULE)
 class StepShift(_Shift):
-    """``init * gamma ** (t // step)``."""
+    """Sets an optimizer's attribute to ``init * gamma ** (t // step)`` at the t-th call.
+
+    Args:
+        gamma: The factor for each step.
+        step: The number of calls from one step to the next.
+    """
 
     def __init__(
         self,
@@ -222,8 +237,14 @@ class StepShift(_Shift):
         return self._init * _power(self._gamma, math.floor(self._t / self._step))
 
 
+@shares(_SCHEDULE)
 class InverseShift(_Shift):
-    """``init * (1 + gamma * t) ** -power``."""
+    """Sets an optimizer's attribute to ``init * (1 + gamma * t) ** -power`` at the t-th call.
+
+    Args:
+        gamma: How quickly the value changes; 0 or more.
+        power: The exponent. A positive one lowers the value.
+    """
 
     def __init__(
         self,
@@ -242,8 +263,14 @@ class InverseShift(_Shift):
         return self._init * _power(1 + self._gamma * self._t, -self._power)
 
 
+@shares(_SCHEDULE)
 class PolynomialShift(_Shift):
-    """``init * max(1 - t / max_count, 0) ** rate``."""
+    """Sets an optimizer's attribute to ``init * max(1 - t / max_count, 0) ** rate`` at call t.
+
+    Args:
+        rate: The exponent. 1 falls in a line.
+        max_count: The number of calls after which the value is 0.
+    """
 
     def __init__(
         self,
@@ -312,8 +339,14 @@ class CosineShift(_Shift):
     _first_value = _value
 
 
+@shares(_SCHEDULE)
 class MultistepShift(_Shift):
-    """Multiplies by `gamma` when `t` reaches each of `step_value`, at most once in a call."""
+    """Multiplies an optimizer's attribute by `gamma` at given calls, at most once in a call.
+
+    Args:
+        gamma: The factor for each step.
+        step_value: The numbers of those calls, in rising order.
+    """
 
     def __init__(
         self, attr: str, gamma: float, step_value: Sequence[int], init: Any, optimizer: Any = None
@@ -337,8 +370,14 @@ class MultistepShift(_Shift):
         serializer.optional("_current_step", self._current_step)  # Chainer reads it
 
 
+@shares(_SCHEDULE)
 class LinearShift(_Shift):
-    """Goes through `value_range` while `t` goes through `time_range`, and is level outside it."""
+    """Moves an optimizer's attribute in a line between two calls, and holds it level outside.
+
+    Args:
+        value_range: The first and the last value.
+        time_range: The numbers of the calls at which the line begins and ends.
+    """
 
     def __init__(
         self,
@@ -362,10 +401,14 @@ class LinearShift(_Shift):
         return self._value()
 
 
+@shares(_SCHEDULE)
 class WarmupShift(_Shift):
-    """Goes from `warmup_start` to `init` in `warmup_iter` calls, then leaves the value alone.
+    """Moves an optimizer's attribute in a line to `init`, and then leaves it to other schedules.
 
-    If `warmup_start` is None, it is the optimizer's value. Without any calls to make, it stays.
+    Args:
+        warmup_start: The first value; None for the optimizer's own.
+        warmup_iter: The number of calls that the line takes. With 0, the first value stays.
+        init: The value at the end of the line.
     """
 
     _takes_start = False

@@ -15,6 +15,7 @@ from kusari.training.extension import Extension
 from kusari.training.extensions import snapshot_files
 from kusari.training.extensions.snapshot_files import Series
 from kusari.training.extensions.snapshot_writers import SimpleWriter, frozen
+from kusari.utils.docstrings import shares
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -152,6 +153,9 @@ def snapshot(
         autoload: When training starts, load the file from latest in training, if there is one.
         num_retain: Another name for `n_retains`.
         snapshot_on_signal: On SIGTERM or Ctrl-C, finish the iteration, save, and only then exit.
+
+    Returns:
+        The extension, for `Trainer.extend`.
     """
     if savefun is not None:
         if writer is not None:
@@ -173,8 +177,14 @@ def snapshot(
     )
 
 
+@shares(snapshot)
 def snapshot_object(
     target: Any, filename: Any, savefun: Callable[..., Any] | None = None, **options: Any
 ) -> Extension:
-    """Return an extension that saves `target`, such as a model. It takes `snapshot`'s options."""
+    """Make an extension that saves one object, such as a model, by default once an epoch.
+
+    Args:
+        target: Anything with a ``serialize`` method.
+        **options: The other arguments of `snapshot`.
+    """
     return snapshot(savefun, filename, target=target, **options)

@@ -110,10 +110,12 @@ class StandardUpdater(Updater):
 
     @property
     def epoch(self) -> Any:
+        """The number of whole epochs so far."""
         return self._iterators["main"].epoch
 
     @property
     def epoch_detail(self) -> Any:
+        """The epochs so far, as a fraction."""
         return self._iterators["main"].epoch_detail
 
     @property
@@ -122,12 +124,15 @@ class StandardUpdater(Updater):
 
     @property
     def is_new_epoch(self) -> Any:
+        """Whether the last update ended an epoch."""
         return self._iterators["main"].is_new_epoch
 
     def get_iterator(self, name: str) -> Any:
+        """Return the iterator of that name. A lone one is "main"."""
         return self._iterators[name]
 
     def get_optimizer(self, name: str) -> Any:
+        """Return the optimizer of that name. A lone one is "main"."""
         return self._optimizers[name]
 
     def get_all_optimizers(self) -> dict[str, Any]:
@@ -142,6 +147,7 @@ class StandardUpdater(Updater):
         self.iteration += 1
 
     def update_core(self) -> None:
+        """Take the next batch, and make one update. Override it for a step of your own."""
         optimizer = self._optimizers["main"]
         arrays = _call_converter(self.converter, self._iterators["main"].next(), self.input_device)
         loss_func = optimizer.target if self.loss_func is None else self.loss_func
