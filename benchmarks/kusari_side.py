@@ -9,6 +9,7 @@ import kusari
 import kusari.functions as F
 import kusari.links as L
 from benchmarks.cases import RESNET50_BLOCKS
+from benchmarks.operations import OPERATIONS, compiled
 from kusari import Chain, ChainList, Sequential, Variable, optimizers
 
 rng = np.random.default_rng(0)
@@ -214,3 +215,25 @@ def convolution(batch, n_in, n_out, size, ksize, stride, pad, groups, dilate, tr
 
 def linear(batch, n_in, n_out, train):
     return layer_step(L.Linear(n_in, n_out), normal(batch, n_in), train)
+
+
+def operation(name):
+    """One function, with the gradients of its operands if it has any."""
+    code, operands = compiled(OPERATIONS[name][0])
+    scope = {"F": F} | {key: Variable(x) if has else x for key, (x, has) in operands.items()}
+    leaves = [x for x in scope.values() if isinstance(x, Variable)]
+
+    def results():
+        found = eval(code, scope)
+        found = found if isinstance(found, tuple | list) else [found]
+        return [y for y in found if y.dtype.kind == "f" and y.requires_grad]
+
+    slopes = [normal(y.size).reshape(y.shape).astype(y.dtype) for y in results()]
+
+    def step():
+        for x in leaves:
+            x.cleargrad()
+        if ys := results():
+            kusari.backward(ys, [Variable(slope) for slope in slopes])
+
+    return step

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import nn, optim, randint, randn
 
 from benchmarks.cases import RESNET50_BLOCKS
+from benchmarks.operations import OPERATIONS, compiled
 
 
 def channels_last(value, axes=2):
@@ -188,3 +189,24 @@ def convolution(batch, n_in, n_out, size, ksize, stride, pad, groups, dilate, tr
 
 def linear(batch, n_in, n_out, train):
     return layer_step(nn.Linear(n_in, n_out), randn(batch, n_in), train)
+
+
+def operation(name):
+    code, operands = compiled(OPERATIONS[name][1])
+    tensors = {key: torch.tensor(x, requires_grad=has) for key, (x, has) in operands.items()}
+    tensors = {key: x.long() if x.dtype == torch.int32 else x for key, x in tensors.items()}
+    scope = {"F": F, "nn": nn, "torch": torch} | tensors
+
+    def results():
+        found = eval(code, scope)
+        return [y for y in (found if isinstance(found, tuple) else [found]) if y.requires_grad]
+
+    slopes = [randn(y.shape, dtype=y.dtype) for y in results()]
+
+    def step():
+        for x in tensors.values():
+            x.grad = None
+        if ys := results():
+            torch.autograd.backward(ys, slopes)
+
+    return step
