@@ -40,6 +40,7 @@ inline Object borrow(PyObject* object) { return Object(Py_NewRef(object)); }
 bool read(PyObject* object, Tensor& value);
 bool read(PyObject* object, Target& value);
 bool read(PyObject* object, Integers& value);
+bool read(PyObject* object, Halves& value);
 bool read(PyObject* object, Axes& value);
 bool read(PyObject* object, Windows& value);
 bool read(PyObject* object, double& value);
@@ -63,6 +64,7 @@ bool read(PyObject* object, std::vector<T>& values) {
 
 Object write(Tensor value);
 Object write(Integers value);
+Object write(Halves value);
 inline Object write(double value) { return own(PyFloat_FromDouble(value)); }
 
 template <class T>
@@ -91,7 +93,7 @@ class WithoutGil {
 
 template <class T>
 Index elements(const T& value) {
-  if constexpr (std::is_base_of_v<Tensor, T>) return value.size();
+  if constexpr (std::is_base_of_v<Tensor, T> || std::is_same_v<Halves, T>) return value.size();
   if constexpr (std::is_same_v<std::vector<Tensor>, T>) {
     return value.empty() ? 0 : value.size() * value[0].size();
   }

@@ -178,6 +178,7 @@ bool add_kernel(const char* name, Entry entry) {
 
 bool read(PyObject* object, Tensor& value) { return read_array(object, NPY_FLOAT32, value); }
 bool read(PyObject* object, Integers& value) { return read_array(object, NPY_INT32, value); }
+bool read(PyObject* object, Halves& value) { return read_array(object, NPY_FLOAT16, value); }
 
 bool read(PyObject* object, Target& value) {
   return read_array(object, NPY_FLOAT32, value) &&
@@ -236,6 +237,7 @@ bool read(PyObject* object, Windows& value) {
 
 Object write(Tensor value) { return write_array(value, NPY_FLOAT32); }
 Object write(Integers value) { return write_array(value, NPY_INT32); }
+Object write(Halves value) { return write_array(value, NPY_FLOAT16); }
 
 }  // namespace kusari::python
 

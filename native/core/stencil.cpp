@@ -30,7 +30,10 @@ Stencil::Stencil(const Windows& windows, Index WindowAxis::* side, Index batch, 
       for (Index at = start; at < size_[axis]; at += step) {
         Index origin = 0;
         taps.clear();
-        for (Index k = 0; k < w.ksize; ++k) {
+        // Only every stride-th tap reaches an input, and a window may be as long as the axis.
+        const bool skips = !from_outputs && w.dilate == 1;
+        for (Index k = skips ? (at + w.pad) % w.stride : 0; k < w.ksize;
+             k += skips ? w.stride : 1) {
           Index other =
               from_outputs ? at * w.stride - w.pad + k * w.dilate : at + w.pad - k * w.dilate;
           if (!from_outputs && w.stride > 1) other = other % w.stride ? -1 : other / w.stride;

@@ -69,6 +69,7 @@ struct Array {
 
 using Tensor = Array<float>;
 using Integers = Array<int32_t>;
+using Halves = Array<uint16_t>;  // the bits of float16
 
 // An argument that the kernel writes into.
 struct Target : Tensor {};

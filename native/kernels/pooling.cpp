@@ -1,6 +1,7 @@
 // See kusari/kernels/pooling.py.
 #include "core/kernel.h"
 #include "core/stencil.h"
+#include "core/sums.h"
 
 namespace kusari {
 namespace {
@@ -52,16 +53,32 @@ Tensor add_to_taps(const Tensor& grad, const Integers& indexes, const Windows& w
 }
 KERNEL(add_to_taps);
 
+// For large windows: it reads pixel after pixel, and its error does not grow with their number.
+void sum_many(const Run& run, const Images& x, float factor, const Images& y) {
+  std::vector<double> totals(x.channels);
+  for (Index i = 0; i < run.length; ++i) {
+    const float* origin = x.data + run.origin + i * run.origin_step;
+    add_column_sums<1>({0, run.count}, x.channels, totals.data(),
+                       [&](Index tap, Index c, auto lanes) {
+                         return std::array<Vec, 1>{load(origin + run.taps[tap].offset + c, lanes)};
+                       });
+    float* out = y.data + run.offset + i * run.step;
+    for (Index c = 0; c < x.channels; ++c) out[c] = std::exchange(totals[c], 0) * factor;
+  }
+}
+
 Tensor sum_between(const Tensor& input, const Windows& windows, double factor,
                    Index WindowAxis::* from, Index WindowAxis::* to) {
-  require(windows.taps() <= 4096);  // a longer sum needs the plain version's float64
   const Images x(input, windows, from), y(x.batch, x.channels, windows, to);
   const auto term = [x = x.data](Index, Index at, Index, auto lanes) {
     return load(x + at, lanes);
   };
   // A rounded reciprocal would put the mean of 41 ones below 1.
   const auto scaled = [divisor = float(1 / factor)](Vec sum, Index, auto) { return sum / divisor; };
-  Stencil(windows, to, x.batch, x.channels).walk_in_parallel(tap_summer(x.data, y, term, scaled));
+  const auto sum_few = tap_summer(x.data, y, term, scaled);
+  Stencil(windows, to, x.batch, x.channels).walk_in_parallel([&](const Run& run) {
+    run.count <= kRowsPerSum ? sum_few(run) : sum_many(run, x, factor, y);
+  });
   return y.tensor;
 }
 

@@ -61,6 +61,12 @@ void Twister::reach(Index position) {
 void Twister::skip(Index draws) { reach(position_ += 2 * draws); }
 
 void Twister::compare(Index draws, double ratio, uint32_t* bits) {
+  if (ratio == 0) {
+    skip(draws);
+    std::fill_n(bits, draws / 32, ~0u);
+    if (draws % 32) bits[draws / 32] = (1u << draws % 32) - 1;
+    return;
+  }
   // A draw has 53 bits: 27 from its first word, which nearly always decide, and 26 from its second.
   const auto least = uint64_t(std::ceil(std::ldexp(ratio, 53)));
   const auto least_first = int32_t(least >> 26);

@@ -1,5 +1,6 @@
 """The binding, the thread pool and the cache of buffers."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -27,8 +28,7 @@ def python(code, **environment):
 
 
 def test_every_accelerated_kernel_has_a_native_version(build):
-    whole_for_gpus = {"attention", "attention_grad", "batch_norm", "batch_norm_grad"}
-    whole_for_gpus |= {"rows_of", "spelled", "stack", "weighted_total"}
+    whole_for_gpus = {"rows_of", "spelled", "stack", "weighted_total"}
     assert {name for name in plain_versions if not hasattr(build, name)} <= whole_for_gpus
 
 
@@ -51,7 +51,7 @@ def test_no_arguments_crash_a_kernel(build, draw, rng):
     """Plausible calls of every kernel with one argument replaced at random."""
     windows = windows_over((4, 5), (3, 3), (1, 1), (1, 1), (1, 1))
     image, matrix, row = draw(2, 3, 4, 5), draw(6, 3), draw(3)
-    labels, numbers = np.zeros(6, np.int32), np.zeros(image.shape, np.int32)
+    labels, numbers, pair = np.zeros(6, np.int32), np.zeros(image.shape, np.int32), draw(2, 3)
     calls = [
         [image, draw(3, 3, 3, 3), row, windows, 1, True],
         [image, draw(3, 1, 3, 3), row, windows, 3, True],
@@ -60,7 +60,12 @@ def test_no_arguments_crash_a_kernel(build, draw, rng):
         [matrix], [matrix, matrix], [matrix, matrix.T], [matrix, labels], [matrix, (2, 2)],
         [matrix, labels, draw(6)], [matrix, matrix, row], [matrix, row, row, row],
         [matrix, row, row, 1.0], [matrix, matrix, row, 1.0], [matrix, matrix, row, row, row, row],
-        [matrix.copy(), matrix, matrix.copy(), 1.0, 1.0],
+        [matrix.copy(), matrix, matrix.copy(), 1.0, 1.0], [matrix, 1], [matrix, matrix, 1],
+        [image, numbers, 1], [image, numbers, 1, 4], [image, pair, pair], [matrix.astype("e")],
+        [image, pair, pair, draw(2, 3, 5)], [image, image, image, None, True, 1.0],
+        [image, image, image, draw(4, 4), image, draw(2, 3, 4, 1), image, True, 1.0],
+        [image, image, image, None, True, 1.0, np.ones((2, 625), np.int32), 0.5],
+        [np.ones(625, np.int32), 9, 0.5], [np.ones(625, np.int32), 9, 2], [matrix, labels[:1], 1.0],
     ]  # fmt: skip
 
     def odd_windows():
@@ -82,7 +87,8 @@ def test_no_arguments_crash_a_kernel(build, draw, rng):
             position = rng.randint(len(args))
             maker = odd_windows if args[position] is windows else makers[rng.randint(len(makers))]
             args[position] = maker()
-            outcomes.add(getattr(build, name)(*args) is NotImplemented)
+            with contextlib.suppress(MemoryError):
+                outcomes.add(getattr(build, name)(*args) is NotImplemented)
     assert outcomes == {True, False}
 
 

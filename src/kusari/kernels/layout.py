@@ -12,6 +12,7 @@ import numpy as np
 from kusari.backend import get_array_module, get_device_from_array
 from kusari.kernels.dispatch import accelerated_as_is
 from kusari.utils.array import Array, Shape
+from kusari.utils.dtypes import conversions
 
 _SMALL = 4096
 
@@ -20,6 +21,27 @@ _SMALL = 4096
 def copy(x: Array) -> Array:
     """Return a new, writable, C-contiguous array equal to `x`."""
     return x.copy(order="C")
+
+
+@accelerated_as_is
+def from_halves(x: Array) -> Array:
+    return x.astype(np.float32)
+
+
+@accelerated_as_is
+def to_halves(x: Array) -> Array:
+    return x.astype(np.float16)
+
+
+_HALF, _SINGLE = np.dtype(np.float16).str, np.dtype(np.float32).str
+conversions.update({(_HALF, _SINGLE): from_halves, (_SINGLE, _HALF): to_halves})
+
+
+def zeros(shape: Shape, like: Array) -> Array:
+    """Return C-ordered zeros of another array's dtype and device, without fresh pages."""
+    if type(like) is np.ndarray and like.dtype == np.float32 and math.prod(shape) > 8 * _SMALL:
+        return copy(np.broadcast_to(np.float32(0), shape))
+    return get_array_module(like).zeros(shape, like.dtype)
 
 
 @accelerated_as_is

@@ -5,6 +5,8 @@ Resizing and the pooling of regions are one such map along each axis of an image
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -88,3 +90,35 @@ def resample_images(
     for axis, taps in steps:
         x = _along(x, axis, *taps)
     return x.transpose(0, 3, 1, 2) if channels_last else x
+
+
+def _corners(x: Array, rows: Array, columns: Array) -> Iterator[tuple[Any, ...]]:
+    """Yield each neighbour's index, whether it is inside, and its weights and their slopes."""
+    sides = []
+    for position, size in zip((rows, columns), x.shape[1:3], strict=True):
+        position = position.clip(-2, size + 1)
+        below = np.floor(np.nan_to_num(position))
+        fraction, pixel = (position - below)[..., None], below.astype(np.int64)
+        sides.append([(pixel, 1 - fraction, -1), (pixel + 1, fraction, 1)])
+    for (row, a, a_slope), (column, b, b_slope) in itertools.product(*sides):
+        inside = (row >= 0) & (row < x.shape[1]) & (column >= 0) & (column < x.shape[2])
+        index = np.arange(len(x))[:, None], row * inside, column * inside
+        yield index, inside[..., None], a * b, a_slope * b, a * b_slope
+
+
+@accelerated
+def sample_points(x: Array, rows: Array, columns: Array) -> Array:
+    """Read ``(batch, height, width, channels)``, zero outside, at positions ``(batch, points)``."""
+    corners = _corners(x, rows, columns)
+    return np.sum([np.where(inside, x[at], 0) * w for at, inside, w, *_ in corners], 0)
+
+
+@accelerated
+def sample_points_grad(x: Array, rows: Array, columns: Array, gy: Array) -> tuple[Array, ...]:
+    gx, g_rows, g_columns = map(np.zeros_like, (x, rows, columns))
+    for at, inside, weight, row_slope, column_slope in _corners(x, rows, columns):
+        np.add.at(gx, at, np.where(inside, gy * weight, 0))
+        products = np.where(inside, gy * x[at], 0)
+        g_rows += (products * row_slope).sum(2)
+        g_columns += (products * column_slope).sum(2)
+    return gx, g_rows, g_columns

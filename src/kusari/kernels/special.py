@@ -30,6 +30,11 @@ def _find(name: str, on_gpu: bool) -> Any:
     return getattr(require("scipy.special", "scipy", f"The function {name}"), name)
 
 
+def check_available(name: str) -> None:
+    """Raise the error that names the extra, if the function needs SciPy and that is missing."""
+    _find("polygamma" if name == "trigamma" else name, False)
+
+
 def special(name: str, *args: Any) -> Array:
     """Return ``scipy.special.<name>(*args)`` in the dtype of the last argument."""
     *parameters, x = args

@@ -14,10 +14,23 @@ import numpy as np
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
+conversions: dict[tuple[str, str], Callable[[Any], Any]] = {}
+"""Kernels that beat `astype`, by the `str` of the old and the new dtype. The kernels fill it."""
+_SMALL = 256  # elements
+
 
 def working_dtype(dtype: Any) -> np.dtype[Any]:
     """Return the dtype in which values of `dtype` are summed: at least float32."""
     return np.promote_types(dtype, np.float32)
+
+
+def as_dtype(x: Any, dtype: Any) -> Any:
+    """Return ``x.astype(dtype, copy=False)``."""
+    if x.dtype == dtype:
+        return x
+    if x.size > _SMALL and (convert := conversions.get((x.dtype.str, np.dtype(dtype).str))):
+        return convert(x)
+    return x.astype(dtype)
 
 
 def _converted(value: Any, old: Any, new: Any) -> Any:
@@ -25,7 +38,7 @@ def _converted(value: Any, old: Any, new: Any) -> Any:
         return tuple(_converted(part, old, new) for part in value)
     if getattr(value, "dtype", None) != old:
         return value
-    return value._cast(new) if hasattr(value, "_cast") else value.astype(new)
+    return value._cast(new) if hasattr(value, "_cast") else as_dtype(value, new)
 
 
 def at_least_float32(x: Any) -> Any:

@@ -9,13 +9,14 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
-from kusari.backend import get_array_module, is_array
+from kusari.backend import is_array
 from kusari.backend.arrays import is_gpu_array
 from kusari.functions.checks import check_indexes
 from kusari.functions.shared_docs import REARRANGING
-from kusari.kernels import embedding
+from kusari.kernels import embedding, layout
 from kusari.utils.array import Array, Shape
 from kusari.utils.docstrings import shares
+from kusari.utils.dtypes import at_least_float32
 
 __all__ = ["get_item"]
 
@@ -53,6 +54,13 @@ def added_rows(index: tuple[Any, ...], values: Array, shape: Shape) -> Array | N
     return embedding.sum_rows(values.reshape(ids.size, -1), ids, shape[0]).reshape(shape)
 
 
+def _reads_none_twice(index: tuple[Any, ...]) -> bool:
+    arrays = [part for part in index if not isinstance(part, _BASIC)]
+    return not arrays or (
+        len(arrays) == 1 and type(arrays[0]) is np.ndarray and arrays[0].dtype == bool
+    )
+
+
 class GetItem(Op):
     fresh_grads = True
 
@@ -75,14 +83,14 @@ class GetItemGrad(Op):
 
     def forward(self, inputs: Arrays) -> Arrays:
         (gy,) = inputs
-        xp = get_array_module(gy)
-        if all(isinstance(part, _BASIC) for part in self.slices):
-            gx = xp.zeros(self._in_shape, gy.dtype)
+        if _reads_none_twice(self.slices):
+            gx = layout.zeros(self._in_shape, gy)
             gx[self.slices] = gy
         elif (gx := added_rows(self.slices, gy, self._in_shape)) is None:
             # An element may have been read many times, and float16 sums would stall.
-            gx = xp.zeros(self._in_shape, np.float32 if gy.dtype == np.float16 else gy.dtype)
-            embedding.add_at(gx, self.slices, gy.astype(gx.dtype, copy=False))
+            wide = at_least_float32(gy)
+            gx = layout.zeros(self._in_shape, wide)
+            embedding.add_at(gx, self.slices, wide)
         return (gx.astype(gy.dtype, copy=False),)
 
     def vjp(self, needs: Sequence[int], g: Any) -> Sequence[Any]:

@@ -24,6 +24,7 @@ from kusari.functions.checks import (
 from kusari.functions.composition import Grads
 from kusari.functions.literals import as_operand, is_number
 from kusari.functions.math.arithmetic import Broadcasting
+from kusari.kernels.along_axis import add_along, index_along, take_along
 from kusari.kernels.selection import choose, masked
 from kusari.utils import force_array
 from kusari.utils.array import Array, Shape
@@ -130,20 +131,23 @@ class TakeAlongAxis(Op):
                 )
         check_indexes("indexes", indexes, x.shape[self.axis])
 
-    def _index(self, shape: Shape, indexes: Array) -> tuple[Array, ...]:
-        xp, last = get_array_module(indexes), len(shape) - 1
-        index = [xp.arange(n).reshape(n, *(1,) * (last - i)) for i, n in enumerate(shape)]
-        index[self.axis] = indexes
-        return tuple(index)
-
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (1,)
         x, indexes = inputs
-        return (x[self._index(x.shape, indexes)],)
+        return (take_along(x, _narrowed(indexes, x.shape), self.axis % x.ndim),)
 
     def vjp(self, needs: Sequence[int], gy: Any, indexes: Any) -> Grads:
-        shape = self.inputs[0].shape
-        return GetItemGrad(self._index(shape, peek(indexes)), shape).on(gy), None
+        shape, axis = self.inputs[0].shape, self.axis % gy.ndim
+        is_broadcast = any(gy.shape[i] != n for i, n in enumerate(shape) if i != axis)
+        if isinstance(gy, Variable) or is_broadcast:
+            return GetItemGrad(index_along(shape, peek(indexes), axis), shape).on(gy), None
+        return add_along(gy, _narrowed(indexes, shape), axis, shape[axis]), None
+
+
+def _narrowed(indexes: Array, shape: Shape) -> Array:
+    """Return checked indexes as int32, which the native kernels take."""
+    fits = type(indexes) is np.ndarray and max(shape) < 2**31
+    return indexes.astype(np.int32, copy=False) if fits else indexes
 
 
 def where(condition: Operand, x: Operand | float, y: Operand | float) -> Variable:

@@ -16,6 +16,7 @@ from kusari.functions.shared_docs import REARRANGING
 from kusari.kernels import layout
 from kusari.utils.array import Array
 from kusari.utils.docstrings import shares
+from kusari.utils.dtypes import as_dtype
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["cast", "identity", "reshape", "transpose"]
@@ -83,7 +84,7 @@ class Cast(Op):
         self.type = get_dtype(typ)
 
     def forward(self, inputs: Arrays) -> Arrays:
-        return (inputs[0].astype(self.type, copy=False),)
+        return (as_dtype(inputs[0], self.type),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
         original = self.inputs[0].dtype

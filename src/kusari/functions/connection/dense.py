@@ -56,7 +56,7 @@ class LinearFunction(Op):
         self._input_indexes_to_retain = (0, 1)
         x, W = inputs[0], inputs[1]
         if W.dtype != x.dtype:
-            W = W.astype(x.dtype)
+            W = cast_like(W, x)
         return (products.linear(x, W, inputs[2] if len(inputs) == 3 else None),)
 
     def multiply_adds(self, inputs: Arrays, y: Array) -> int:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from kusari.autograd import Operand, Variable, as_variable, peek
+from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import thread_hooks
 from kusari.backend import get_array_module
 from kusari.functions.checks import check_floats, check_ndim, check_shape
 from kusari.functions.connection.dense import linear
@@ -14,8 +16,10 @@ from kusari.functions.connection.embedding import embed_id
 from kusari.functions.linear_map import Masked
 from kusari.functions.math.arithmetic import add
 from kusari.functions.math.products import matmul
+from kusari.functions.rnn.fused import Fused
 from kusari.functions.shared_docs import WINDOWS
 from kusari.functions.sliding import check_images
+from kusari.kernels import resampling as kernels
 from kusari.utils.array import Array, Sizes
 from kusari.utils.conv import as_tuple, get_conv_outsize
 from kusari.utils.docstrings import shares
@@ -38,10 +42,9 @@ def _neighbours(position: Variable, size: int) -> list[tuple[Array, Variable]]:
     return [(pixel, 1 - fraction), (pixel + 1, fraction)]
 
 
-def _interpolated(x: Operand, rows: Variable, columns: Variable) -> Variable:
-    """Read `x`, zero outside, at positions ``(batch, ...)``. Channels become the last axis."""
-    xp, (batch, channels, height, width) = get_array_module(x), x.shape
-    pixels = as_variable(x).transpose(0, 2, 3, 1).reshape(batch * height * width, channels)
+def _from_corners(x: Variable, rows: Variable, columns: Variable) -> Variable:
+    xp, (batch, height, width, channels) = x.xp, x.shape
+    pixels = x.reshape(batch * height * width, channels)
     image = xp.arange(batch).reshape((batch,) + (1,) * (rows.ndim - 1))
     across, corners = _neighbours(columns, width), []
     for row, row_weight in _neighbours(rows, height):
@@ -51,6 +54,30 @@ def _interpolated(x: Operand, rows: Variable, columns: Variable) -> Variable:
             weight = (row_weight * column_weight)[..., None]
             corners.append(Masked(inside[..., None]).on(values) * weight)
     return add(*corners)
+
+
+class _Sampling(Fused):
+    """Inputs: those of `kernels.sample_points`."""
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        self._input_indexes_to_retain = (0, 1, 2)
+        return (kernels.sample_points(*inputs),)
+
+    def gradients(self, needs: Sequence[int], gys: Sequence[Array], inputs: Arrays) -> Arrays:
+        x, rows, columns = inputs
+        return kernels.sample_points_grad(x, rows, columns, gys[0])
+
+    def composed(self, *inputs: Variable) -> Sequence[Variable]:
+        return (_from_corners(*inputs),)
+
+
+def _interpolated(x: Operand, rows: Variable, columns: Variable) -> Variable:
+    """Read `x`, zero outside, at positions ``(batch, ...)``. Channels become the last axis."""
+    images = as_variable(x).transpose(0, 2, 3, 1)
+    if images.xp is not np or thread_hooks.recorder or not (images.size and rows.size):
+        return _from_corners(images, rows, columns)
+    (y,) = _Sampling().apply((images, rows.reshape(len(x), -1), columns.reshape(len(x), -1)))
+    return y.reshape(*rows.shape, x.shape[1])
 
 
 @widened

@@ -12,11 +12,11 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
-from kusari.backend import get_array_module
 from kusari.functions.array.broadcasting import reduced_to
 from kusari.functions.checks import check_floats
 from kusari.functions.elementwise import Elementwise
 from kusari.kernels import activation, elementwise
+from kusari.kernels.elementary import elementary
 from kusari.utils import force_array
 from kusari.utils.array import Array
 from kusari.utils.dtypes import widened
@@ -78,6 +78,15 @@ def times(a: Any, b: Any) -> Any:
     return a * b if isinstance(a, Variable) else elementwise.multiply(a, b)
 
 
+def scaled(x: Any, factor: float) -> Any:
+    """Like `times`, by a number."""
+    return x * factor if isinstance(x, Variable) else elementwise.scale(x, factor)
+
+
+def _negated(x: Any) -> Any:
+    return -x if isinstance(x, Variable) else elementwise.scale(x, -1)
+
+
 class Add(Broadcasting):
     graph_op = "add"
     label = "_ + _"
@@ -97,7 +106,7 @@ class Sub(Broadcasting):
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
         ga, gb = self.unbroadcast(gy if 0 in needs else None, gy if 1 in needs else None)
-        return ga, None if gb is None else -gb
+        return ga, None if gb is None else _negated(gb)
 
 
 class Mul(Broadcasting):
@@ -144,7 +153,7 @@ class _LogOrZero(Elementwise):
     retains = "x"
 
     def kernel(self, x: Array) -> Array:
-        return get_array_module(x).log(x + (x == 0))
+        return elementary("log", force_array(x + (x == 0)))
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (gy / (x + force_array(peek(x) == 0)),)
@@ -153,15 +162,17 @@ class _LogOrZero(Elementwise):
 class PowVarVar(Div):
     graph_op = "pow"
     label = "_ ** _"
-    kernel: Any = staticmethod(operator.pow)
+    kernel: Any = staticmethod(functools.partial(elementary, "power"))
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
         ga = None
         if 0 in needs:
             # a ** 0 is flat, but where a ** -1 overflows, the formula gives 0 times infinity.
             flat = force_array((peek(b) == 0) & (abs(peek(a)) < np.finfo(a.dtype).tiny))
-            ga = gy * b * a ** (b - 1 + flat)
-        return self.unbroadcast(ga, gy * a**b * _LogOrZero().on(a) if 1 in needs else None)
+            ga = times(times(gy, b), PowVarVar().on(a, b - 1 + flat))
+        return self.unbroadcast(
+            ga, times(times(gy, PowVarVar().on(a, b)), _LogOrZero().on(a)) if 1 in needs else None
+        )
 
 
 class MultiAdd(Op):
@@ -230,7 +241,7 @@ class SubFromConstant(_AlsoForIntegers):
     fresh_grads = True
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
-        return (-gy,)
+        return (_negated(gy),)
 
 
 class MulConstant(_AlsoForIntegers):
@@ -298,20 +309,23 @@ class PowConstVar(_WithConstant):
     retains = "y"
 
     def kernel(self, x: Array) -> Array:
+        if type(x) is np.ndarray and x.dtype == np.float32:
+            return elementary("power", np.array(self.value, x.dtype), x)
         return self.value**x
 
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
-        return (gy * y * (math.log(self.value or 1) if self.value >= 0 else math.nan),)
+        return (scaled(times(gy, y), math.log(self.value or 1) if self.value >= 0 else math.nan),)
 
 
 class Neg(Op):
     label = "__neg__"
+    fresh_grads = True
 
     def forward(self, inputs: Arrays) -> Arrays:
         return (elementwise.scale(inputs[0], -1),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
-        return (-gy,)
+        return (_negated(gy),)
 
     def to_graph(self, g: Any, x: Any) -> Any:
         return g("mul", x, -1)

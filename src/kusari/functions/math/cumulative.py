@@ -19,6 +19,8 @@ from kusari.functions.checks import check_axis, check_floats
 from kusari.functions.composition import Grads
 from kusari.functions.math.sums import Reduction
 from kusari.functions.shared_docs import ALONG_AXIS, REDUCTION
+from kusari.kernels import layout
+from kusari.kernels.along_axis import running_product, running_product_grad
 from kusari.kernels.reduction import running_sum
 from kusari.utils.array import Array, Axes
 from kusari.utils.docstrings import shares
@@ -66,11 +68,13 @@ def _products_before(x: Any) -> Any:
 class Cumprod(_Running):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
-        (x,) = inputs
-        return (x.cumprod(self.axis, np.float64).astype(x.dtype, copy=False),)
+        x = inputs[0].reshape(-1) if self.axis is None else inputs[0]
+        return (running_product(x, (self.axis or 0) % x.ndim),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        axis = self.axis or 0
+        axis = (self.axis or 0) % gy.ndim
+        if not isinstance(gy, Variable):
+            return (running_product_grad(x.reshape(gy.shape), gy, axis).reshape(x.shape),)
         total, factors = (
             Swapaxes(0, axis).on(Cast(np.float64).on(v.reshape(gy.shape))) for v in (gy, x)
         )
@@ -94,6 +98,11 @@ class Prod(Reduction):
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         axes = self.axes(x.shape)
+        if type(gy) is np.ndarray and x.size:  # only the last running product has a gradient
+            rows = layout.as_matrix(x.shape, tuple(axes))
+            slopes = layout.zeros(rows.shape, x)
+            slopes[:, -1] = gy.ravel()
+            return (rows.restore(running_product_grad(rows(x), slopes, 1)),)
         order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
         moved = Transpose(order).on(Cast(np.float64).on(x))
         factors = moved.reshape(math.prod(moved.shape[: len(axes)]), gy.size)

@@ -12,11 +12,12 @@ from kusari.autograd import Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
-from kusari.functions.math.arithmetic import Add, Div, Sub, times
+from kusari.functions.math.arithmetic import Add, Div, Sub, scaled, times
 from kusari.functions.math.sums import Reduction, Sum
 from kusari.functions.math.ufuncs import Ufunc
 from kusari.functions.shared_docs import ELEMENTWISE, REDUCTION
 from kusari.kernels import elementwise
+from kusari.kernels.elementary import elementary
 from kusari.kernels.reduction import extreme, scaled_sum
 from kusari.utils import force_array
 from kusari.utils.array import Array, Axes
@@ -52,14 +53,14 @@ class Log2(Ufunc):
     graph_op = "log2"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy / x / math.log(2),)
+        return (scaled(Div().on(gy, x), 1 / math.log(2)),)
 
 
 class Log10(Ufunc):
     graph_op = "log10"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy / x / math.log(10),)
+        return (scaled(Div().on(gy, x), 1 / math.log(10)),)
 
 
 class Log1p(Ufunc):
@@ -81,11 +82,8 @@ class Rsqrt(Ufunc):
     graph_op = "rsqrt"
     retains = "y"
 
-    def kernel(self, x: Array) -> Array:
-        return 1 / elementwise.power(x, 0.5)
-
     def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
-        return (gy * -0.5 * y * y * y,)
+        return (times(times(times(scaled(gy, -0.5), y), y), y),)
 
 
 class Square(Ufunc):
@@ -95,7 +93,7 @@ class Square(Ufunc):
         return elementwise.multiply(x, x)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (times(gy, x) * 2,)
+        return (scaled(times(gy, x), 2),)
 
 
 def _peak(x: Array, axes: tuple[int, ...]) -> Array:
@@ -110,7 +108,7 @@ def _peak(x: Array, axes: tuple[int, ...]) -> Array:
 def _logsumexp(x: Array, axes: tuple[int, ...]) -> Array:
     xp, peak = get_array_module(x), _peak(x, axes)
     with np.errstate(divide="ignore", over="ignore"):  # the results are rightly infinite
-        powers = xp.asarray(xp.exp(elementwise.subtract(x, peak)))
+        powers = xp.asarray(elementary("exp", elementwise.subtract(x, peak)))
         return xp.log(scaled_sum(powers, axes, 1.0)) + peak
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from kusari.autograd import Operand, Variable, computed, peek
 from kusari.autograd.hook_table import recorded_whole
 from kusari.autograd.op import graph_form
@@ -14,8 +12,10 @@ from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
 from kusari.functions.math.ufuncs import BinaryUfunc
 from kusari.functions.shared_docs import ELEMENTWISE
+from kusari.kernels.elementary import elementary
 from kusari.utils import force_array
 from kusari.utils.docstrings import shares
+from kusari.utils.dtypes import at_least_float32
 
 __all__ = ["ceil", "fix", "floor", "fmod", "sign"]
 
@@ -25,7 +25,7 @@ class Fmod(BinaryUfunc):
     name = "fmod"
 
     def vjp(self, needs: Sequence[int], gy: Any, a: Any, b: Any) -> Grads:
-        a, b = (peek(x).astype(np.float64) for x in (a, b))
+        a, b = (at_least_float32(peek(x)) for x in (a, b))
         # a / b alone may round up to the next whole number.
         quotient = get_array_module(a).rint((a - self.kernel(a, b)) / b)
         return self.unbroadcast(gy, gy * force_array(-quotient, gy.dtype) if 1 in needs else None)
@@ -33,7 +33,7 @@ class Fmod(BinaryUfunc):
 
 @recorded_whole
 def _constant(name: str, x: Operand) -> Variable:
-    return computed(force_array(getattr(get_array_module(x), name)(peek(x)), x.dtype), False)
+    return computed(force_array(elementary(name, peek(x)), x.dtype), False)
 
 
 @graph_form(_constant)

@@ -16,9 +16,11 @@ from kusari.functions.array.shapes import Cast
 from kusari.functions.checks import check_floats, check_integers
 from kusari.functions.composition import Grads
 from kusari.functions.elementwise import Elementwise
+from kusari.functions.math.arithmetic import scaled, times
 from kusari.functions.math.exponential import Exp
 from kusari.functions.shared_docs import ELEMENTWISE, PAIRWISE
 from kusari.kernels import activation
+from kusari.kernels.elementary import elementary
 from kusari.kernels.special import special
 from kusari.utils import force_array
 from kusari.utils.array import Array
@@ -46,6 +48,10 @@ _ERF_SLOPE = 2 / math.sqrt(math.pi)
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 
 
+def _bell(x: Any, rate: float, peak: float) -> Any:
+    return scaled(Exp().on(times(scaled(x, rate), x)), peak)
+
+
 class _Special(Elementwise):
     """The function of ``scipy.special`` called `name`, whose derivative is `slope`."""
 
@@ -55,12 +61,12 @@ class _Special(Elementwise):
     least_dtype = "float64"  # in less, most slopes overflow or cancel in the tails
 
     def kernel(self, x: Array) -> Array:
-        return special(self.name, x)
+        return elementary(self.name, x)
 
     def vjp(self, needs: Sequence[int], gy: Any, retained: Any) -> Grads:
         dtype = np.promote_types(gy.dtype, self.least_dtype)
         slope = self.slope(Cast(dtype).on(retained))
-        return (cast_like(Cast(dtype).on(gy) * slope, gy),)
+        return (cast_like(times(Cast(dtype).on(gy), slope), gy),)
 
 
 class Erf(_Special):
@@ -71,7 +77,7 @@ class Erf(_Special):
         return activation.erf(x)
 
     def slope(self, x: Any) -> Any:
-        return _ERF_SLOPE * Exp().on(-x * x)
+        return _bell(x, -1, _ERF_SLOPE)
 
 
 class Erfc(_Special):
@@ -79,7 +85,7 @@ class Erfc(_Special):
     name, least_dtype = "erfc", "float32"
 
     def slope(self, x: Any) -> Any:
-        return -_ERF_SLOPE * Exp().on(-x * x)
+        return _bell(x, -1, -_ERF_SLOPE)
 
 
 class Erfcx(_Special):
@@ -90,19 +96,19 @@ class Erfcx(_Special):
 
 
 class ErfInv(_Special):
-    name = "erfinv"
+    name, least_dtype = "erfinv", "float32"
     retains = "y"
 
     def slope(self, y: Any) -> Any:
-        return Exp().on(y * y) / _ERF_SLOPE
+        return _bell(y, 1, 1 / _ERF_SLOPE)
 
 
 class ErfcInv(_Special):
-    name = "erfcinv"
+    name, least_dtype = "erfcinv", "float32"
     retains = "y"
 
     def slope(self, y: Any) -> Any:
-        return Exp().on(y * y) / -_ERF_SLOPE
+        return _bell(y, 1, -1 / _ERF_SLOPE)
 
 
 class Ndtr(_Special):
@@ -110,19 +116,19 @@ class Ndtr(_Special):
     name, least_dtype = "ndtr", "float32"
 
     def slope(self, x: Any) -> Any:
-        return _NORMAL_PEAK * Exp().on(-0.5 * x * x)
+        return _bell(x, -0.5, _NORMAL_PEAK)
 
 
 class Ndtri(_Special):
-    name = "ndtri"
+    name, least_dtype = "ndtri", "float32"
     retains = "y"
 
     def slope(self, y: Any) -> Any:
-        return Exp().on(0.5 * y * y) / _NORMAL_PEAK
+        return _bell(y, 0.5, 1 / _NORMAL_PEAK)
 
 
 class LogNdtr(_Special):
-    name = "log_ndtr"
+    name, least_dtype = "log_ndtr", "float32"
 
     def slope(self, x: Any) -> Any:
         return _LogNdtrSlope().on(x)
@@ -130,7 +136,7 @@ class LogNdtr(_Special):
 
 class _LogNdtrSlope(_Special):
     def kernel(self, x: Array) -> Array:
-        return 2 * _NORMAL_PEAK / special("erfcx", -x / math.sqrt(2))
+        return 2 * _NORMAL_PEAK / elementary("erfcx", force_array(-x / math.sqrt(2)))
 
     def slope(self, x: Any) -> Any:
         y = _LogNdtrSlope().on(x)
@@ -138,14 +144,14 @@ class _LogNdtrSlope(_Special):
 
 
 class LGamma(_Special):
-    name = "gammaln"
+    name, least_dtype = "gammaln", "float32"
 
     def slope(self, x: Any) -> Any:
         return DiGamma().on(x)
 
 
 class DiGamma(_Special):
-    name = "digamma"
+    name, least_dtype = "digamma", "float32"
 
     def slope(self, x: Any) -> Any:
         return PolyGamma().on(get_array_module(x).array(1), x)
@@ -161,7 +167,13 @@ class PolyGamma(Op):
 
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0, 1)
-        return (special("polygamma", *inputs),)
+        n, x = inputs
+        if type(x) is not np.ndarray or x.dtype != np.float32 or n.ndim or not 0 < n < 8:
+            return (special("polygamma", n, x),)
+        if n == 1:
+            return (elementary("trigamma", x),)
+        factor = (-1) ** (int(n) + 1) * math.factorial(int(n))
+        return (scaled(elementary("zeta", np.array(n + 1, x.dtype), x), factor),)
 
     def vjp(self, needs: Sequence[int], gy: Any, n: Any, x: Any) -> Grads:
         return None, reduced_to(gy * PolyGamma().on(force_array(peek(n) + 1), x), x.shape)
@@ -174,6 +186,8 @@ class Zeta(Elementwise):
         self._x = x
 
     def kernel(self, q: Array) -> Array:
+        if type(q) is np.ndarray and q.dtype == np.float32 and type(self._x) in (int, float):
+            return elementary("zeta", np.array(self._x, q.dtype), q)
         return special("zeta", self._x, q)
 
     def vjp(self, needs: Sequence[int], gy: Any, q: Any) -> Grads:

@@ -8,6 +8,8 @@ from typing import Any
 from kusari.autograd import Operand, Variable, peek
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
+from kusari.functions.math.arithmetic import AddConstant, Div, SubFromConstant, scaled, times
+from kusari.functions.math.exponential import Rsqrt, Square
 from kusari.functions.math.ufuncs import BinaryUfunc, Ufunc
 from kusari.functions.shared_docs import ELEMENTWISE, PAIRWISE
 from kusari.utils import force_array
@@ -17,67 +19,76 @@ from kusari.utils.dtypes import at_least_float32, cast_like
 __all__ = ["arccos", "arcsin", "arctan", "arctan2", "arctanh", "cos", "cosh", "sin", "sinh", "tan"]
 
 
+def _one_less_square(x: Any) -> Any:
+    return times(SubFromConstant(1).on(x), AddConstant(1).on(x))
+
+
 class Sin(Ufunc):
     graph_op = "sin"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy * Cos().on(x),)
+        return (times(gy, Cos().on(x)),)
 
 
 class Cos(Ufunc):
     graph_op = "cos"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (-gy * Sin().on(x),)
+        return (scaled(times(gy, Sin().on(x)), -1),)
 
 
 class Tan(Ufunc):
     graph_op = "tan"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy / Cos().on(x) ** 2,)
+        return (Div().on(gy, Square().on(Cos().on(x))),)
 
 
 class Arcsin(Ufunc):
     graph_op = "arcsin"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy * ((1 - x) * (1 + x)) ** -0.5,)
+        return (times(gy, Rsqrt().on(_one_less_square(x))),)
 
 
 class Arccos(Ufunc):
     graph_op = "arccos"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (-gy * ((1 - x) * (1 + x)) ** -0.5,)
+        return (times(scaled(gy, -1), Rsqrt().on(_one_less_square(x))),)
 
 
 class Arctan(Ufunc):
     graph_op = "arctan"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (cast_like(at_least_float32(gy) / (1 + at_least_float32(x) ** 2), x),)
+        return (
+            cast_like(
+                Div().on(at_least_float32(gy), AddConstant(1).on(Square().on(at_least_float32(x)))),
+                x,
+            ),
+        )
 
 
 class Sinh(Ufunc):
     graph_op = "sinh"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy * Cosh().on(x),)
+        return (times(gy, Cosh().on(x)),)
 
 
 class Cosh(Ufunc):
     graph_op = "cosh"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy * Sinh().on(x),)
+        return (times(gy, Sinh().on(x)),)
 
 
 class Arctanh(Ufunc):
     graph_op = "arctanh"
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (gy / ((1 - x) * (1 + x)),)
+        return (Div().on(gy, _one_less_square(x)),)
 
 
 class Arctan2(BinaryUfunc):

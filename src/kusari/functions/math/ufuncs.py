@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from kusari.backend import get_array_module
 from kusari.functions.checks import check_floats
 from kusari.functions.elementwise import Elementwise
 from kusari.functions.math.arithmetic import Broadcasting
+from kusari.kernels.elementary import elementary
 from kusari.utils.array import Array
 
 
@@ -20,7 +20,7 @@ class Ufunc(Elementwise):
     fresh_grads = True
 
     def kernel(self, x: Array) -> Array:
-        return getattr(get_array_module(x), self.graph_op)(x)
+        return elementary(self.graph_op, x)
 
 
 class BinaryUfunc(Broadcasting):
@@ -34,4 +34,4 @@ class BinaryUfunc(Broadcasting):
         np.broadcast_shapes(a.shape, b.shape)  # a ValueError, as in Chainer
 
     def kernel(self, a: Array, b: Array) -> Array:
-        return getattr(get_array_module(a), self.name)(a, b)
+        return elementary(self.name, a, b)

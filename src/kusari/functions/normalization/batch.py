@@ -21,7 +21,7 @@ from kusari.kernels.layout import as_matrix
 from kusari.kernels.normalization import Running
 from kusari.utils.array import Array, Axes, Shape
 from kusari.utils.docstrings import shares
-from kusari.utils.dtypes import cast_like, working_dtype
+from kusari.utils.dtypes import as_dtype, cast_like, working_dtype
 from kusari.utils.type_check import InvalidType
 
 __all__ = ["batch_normalization", "fixed_batch_normalization"]
@@ -66,13 +66,13 @@ class _Normalizing(Op):
         return [self._columns(x), *map(self._vector, inputs[1:])]
 
     def _columns(self, x: Array) -> Array:
-        return self._matrix(x).astype(self._wide, copy=False)
+        return as_dtype(self._matrix(x), self._wide)
 
     def _vector(self, values: Array) -> Array:
         return values.astype(self._wide, copy=False).ravel()
 
     def _like(self, matrix: Array, x: Array) -> Array:
-        return self._matrix.restore(matrix).astype(x.dtype, copy=False)
+        return as_dtype(self._matrix.restore(matrix), x.dtype)
 
     def _widened(self, x: Any, *per_channel: Any) -> list[Any]:
         """Return Variables in the working dtype, shaped to broadcast against `x`."""
