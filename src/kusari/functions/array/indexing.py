@@ -86,7 +86,9 @@ class GetItemGrad(Op):
         if _reads_none_twice(self.slices):
             gx = layout.zeros(self._in_shape, gy)
             gx[self.slices] = gy
-        elif (gx := added_rows(self.slices, gy, self._in_shape)) is None:
+        elif (rows := added_rows(self.slices, gy, self._in_shape)) is not None:
+            gx = rows
+        else:
             # An element may have been read many times, and float16 sums would stall.
             wide = at_least_float32(gy)
             gx = layout.zeros(self._in_shape, wide)
