@@ -40,6 +40,11 @@ struct Filtering : Convolution {
   void prefetch(Range k, Range n, Index part, Index parts) const;
 };
 
+// Choose among the algorithms below. `winograd` allows that one.
+void run_filter(const Filtering& job, const Tensor& source, const Images& target, bool winograd);
+void run_weight_grad(const Convolution& job, const Tensor& x, const Images& gy, float* gw,
+                     bool winograd);
+
 // Any convolution, as a matrix product whose rows are pixels.
 void filter_directly(const Filtering& job, const Tensor& source, const Images& target);
 void direct_weight_grad(const Convolution& job, const Tensor& x, const Images& gy, float* gw);

@@ -11,6 +11,8 @@ bool is_depthwise(const Convolution& job) {
 
 bool has_many_groups(const Convolution& job) { return job.groups > kLanes / 4; }
 
+}  // namespace
+
 void run_filter(const Filtering& job, const Tensor& source, const Images& target, bool winograd) {
   const auto images = [&] { return Images(source, job.windows, job.source_side()); };
   if (is_depthwise(job) && (has_many_groups(job) || fills_vectors_flat(job))) {
@@ -39,6 +41,8 @@ void run_weight_grad(const Convolution& job, const Tensor& x, const Images& gy, 
   if (winograd && winograd_pays(job) && winograd_weight_grad(job, images(), gy, gw)) return;
   direct_weight_grad(job, x, gy, gw);
 }
+
+namespace {
 
 Tensor filter(const Tensor& source, const Tensor& weight, const std::optional<Tensor>& bias,
               const Windows& windows, Index groups, bool winograd, bool transposed) {

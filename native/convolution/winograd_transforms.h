@@ -75,6 +75,35 @@ struct OutputAdjoint {
   }
 };
 
+// F(2x2, 3x3) saves fewer products, but its filters take less than half the memory.
+struct SmallInput {
+  static constexpr int kIn = 4, kOut = 4;
+  static KUSARI_INLINE void apply(const Vec* d, Vec* t) {
+    t[0] = d[0] - d[2];
+    t[1] = d[1] + d[2];
+    t[2] = d[2] - d[1];
+    t[3] = d[3] - d[1];
+  }
+};
+
+struct SmallFilter {
+  static constexpr int kIn = 3, kOut = 4;
+  static KUSARI_INLINE void apply(const Vec* g, Vec* t) {
+    t[0] = g[0];
+    t[1] = 0.5f * (g[0] + g[2] + g[1]);
+    t[2] = 0.5f * (g[0] + g[2] - g[1]);
+    t[3] = g[2];
+  }
+};
+
+struct SmallOutput {
+  static constexpr int kIn = 4, kOut = 2;
+  static KUSARI_INLINE void apply(const Vec* m, Vec* y) {
+    y[0] = m[0] + (m[1] + m[2]);
+    y[1] = (m[1] - m[2]) + m[3];
+  }
+};
+
 // Applies a transform along both axes of a square. get(i) reads and put(i, value) writes its
 // elements in C order.
 template <class T, class Get, class Put>

@@ -1,6 +1,7 @@
 // See kusari/kernels/normalization.py.
 #include "core/kernel.h"
 #include "kernels/columns.h"
+#include "kernels/rows.h"
 
 namespace kusari {
 namespace {
@@ -38,17 +39,8 @@ struct UnitRow {
 
 Tensor layer_norm(const Tensor& input, const Tensor& gamma, const Tensor& beta, double eps) {
   const Tensor x = contiguous_matrix(input), a = per_column(gamma, x), b = per_column(beta, x);
-  const Index n = x.shape[1];
   Tensor y = empty(x.shape);
-  parallel_for(x.shape[0], 100 + 0.5 * n, 1, [&](Range rows) {
-    const float *scale = a.data, *offset = b.data;
-    for (Index i = rows.begin; i < rows.end; ++i) {
-      const UnitRow unit(x.data + i * n, n, eps);
-      each_vector(n, [&, out = y.data + i * n](Index j, auto lanes) {
-        store(out + j, unit.at(j, lanes) * load(scale + j, lanes) + load(offset + j, lanes), lanes);
-      });
-    }
-  });
+  layer_norm_into(y, x, a.data, b.data, eps);
   return y;
 }
 KERNEL(layer_norm);
@@ -144,4 +136,18 @@ std::tuple<Tensor, Tensor> rms_norm_grad(const Tensor& input, const Tensor& grad
 KERNEL(rms_norm_grad);
 
 }  // namespace
+
+void layer_norm_into(const Tensor& y, const Tensor& x, const float* scale, const float* offset,
+                     double eps) {
+  const Index n = x.shape[1];
+  parallel_for(x.shape[0], 100 + 0.5 * n, 1, [&](Range rows) {
+    for (Index i = rows.begin; i < rows.end; ++i) {
+      const UnitRow unit(x.data + i * n, n, eps);
+      each_vector(n, [=, out = y.data + i * n](Index j, auto lanes) {
+        store(out + j, unit.at(j, lanes) * load(scale + j, lanes) + load(offset + j, lanes), lanes);
+      });
+    }
+  });
+}
+
 }  // namespace kusari

@@ -1,6 +1,7 @@
 // See kusari/kernels/softmax.py.
 #include "core/kernel.h"
 #include "core/sums.h"
+#include "kernels/rows.h"
 
 namespace kusari {
 namespace {
@@ -52,8 +53,9 @@ Tensor map_rows(const Tensor& x, F f) {
 }
 
 Tensor softmax(const Tensor& input) {
-  const Tensor x = contiguous_matrix(input);
-  return map_rows(x, [&](Index at, float* y, Index n) { softmax_row(x.data + at, y, n, 1); });
+  const Tensor x = contiguous_matrix(input), y = empty(x.shape);
+  softmax_into(y, x);
+  return y;
 }
 KERNEL(softmax);
 
@@ -176,4 +178,10 @@ Tensor cross_entropy_grad(const Tensor& input, const Integers& given, const Tens
 KERNEL(cross_entropy_grad);
 
 }  // namespace
+
+void softmax_into(const Tensor& y, const Tensor& x) {
+  const Index n = x.shape[1];
+  each_row(x, [&](Index i) { softmax_row(x.data + i * n, y.data + i * n, n, 1); });
+}
+
 }  // namespace kusari
