@@ -47,7 +47,10 @@ struct Given {
   PyObject* object;
 };
 
-bool read(PyObject* object, Given& value) { return value.object = object; }
+bool read(PyObject* object, Given& value) {
+  value.object = object;
+  return true;
+}
 
 Held<Plan> make_plan(const std::vector<Held<Step>>& steps) {
   auto plan = std::make_shared<Plan>();

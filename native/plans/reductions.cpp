@@ -23,18 +23,19 @@ void pool_rows(const Tensor& y, const Tensor& x, const Windows& windows, Range r
       const Range wide = within(across, j);
       float* out = y.data + image * y.strides[0] + i * y.strides[2] + j * y.strides[3];
       const auto fold = [&](Index c, auto vectors, auto lanes) __attribute__((always_inline)) {
-        Vec totals[vectors];
-        for (int v = 0; v < vectors; ++v) totals[v] = splat(start);
+        constexpr int kVectors = decltype(vectors)::value;
+        Vec totals[kVectors];
+        for (int v = 0; v < kVectors; ++v) totals[v] = splat(start);
         for (Index a = high.begin; a < high.end; ++a) {
           for (Index b = wide.begin; b < wide.end; ++b) {
             const float* pixel = in + a * row_step + b * step + c;
 #pragma GCC unroll 4
-            for (int v = 0; v < vectors; ++v) {
+            for (int v = 0; v < kVectors; ++v) {
               totals[v] = combine(totals[v], load(pixel + v * kLanes, lanes));
             }
           }
         }
-        for (int v = 0; v < vectors; ++v) put(out + c + v * kLanes, totals[v] * factor, lanes);
+        for (int v = 0; v < kVectors; ++v) put(out + c + v * kLanes, totals[v] * factor, lanes);
       };
       Index c = 0;
       for (; c + 4 * kLanes <= channels; c += 4 * kLanes) {

@@ -62,6 +62,7 @@ _LATE = {
     "UpdateRule": "optimizers",
     "as_funcnode": "graph",
     "fake_as_funcnode": "graph",
+    "compile": "compiler",
     "pick": "inspection",
     "summary": "inspection",
     "DictSummary": "reporter",

@@ -62,8 +62,10 @@ class Reporter:
 
     def add_observer(self, name: str, observer: object) -> None:
         """Store what `observer` reports under ``name/key``."""
-        self._observer_names[id(observer)] = name
-        self._observers[id(observer)] = observer
+        # A compiled link reports as the link that it was made from.
+        for each in observer, getattr(observer, "__wrapped__", observer):
+            self._observer_names[id(each)] = name
+            self._observers[id(each)] = each
 
     def add_observers(self, prefix: str, observers: Iterable[tuple[str, object]]) -> None:
         """Add each ``(name, observer)``, as ``namedlinks()`` yields them, with `prefix`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from heapq import heappop, heappush
 from typing import Any
@@ -36,6 +36,8 @@ class _Pass:
     """
 
     def __init__(self, recorded: bool, retain_grad: bool, loss_scale: float | None) -> None:
+        if thread_hooks.tracer is not None:
+            thread_hooks.tracer.give_up("it runs a backward pass")
         self.recorded, self.retain_grad, self.loss_scale = recorded, retain_grad, loss_scale
         self.grads: dict[VariableNode, Any] = {}
         self.owned: set[VariableNode] = set()  # whose gradient array nothing else refers to
@@ -276,6 +278,29 @@ class _Copy(Op):
         return (gy,)
 
 
+def _unfold_all(outputs: Iterable[Variable]) -> None:
+    """Open up the compiled calls behind `outputs`, for a pass that needs their inner nodes."""
+    pending, seen = [y._node for y in outputs], set()
+    while pending:
+        creator = pending.pop().creator_node
+        if creator is not None and id(creator) not in seen:
+            seen.add(id(creator))
+            pending += creator.inputs or ()
+            if creator._unfold is not None:
+                creator._unfold()
+
+
+def gradients_between(
+    seeds: Iterable[tuple[VariableNode, Any]], leaves: Sequence[VariableNode]
+) -> list[Any]:
+    """Return the gradient of each leaf, or None, as an array in any order that may be shared."""
+    walk = _Pass(False, False, None)
+    for node, seed in seeds:
+        walk.seed(node, seed)
+    walk.run()
+    return [walk.grads.get(node) for node in leaves]
+
+
 def backward_from(
     seeds: Sequence[tuple[Variable, Any]],
     retain_grad: bool,
@@ -284,6 +309,8 @@ def backward_from(
 ) -> None:
     """Propagate each output's gradient, and add the results to the leaves' gradients."""
     walk = _Pass(recorded, retain_grad, loss_scale)
+    if recorded or retain_grad:
+        _unfold_all(output for output, _ in seeds)
     idle = []
     if suspects and not (
         recorded or retain_grad or loss_scale or config.debug or thread_hooks.functions
@@ -418,6 +445,9 @@ def grad(
     _check_variables("grad_inputs", grad_inputs, len(inputs))
 
     walk = _Pass(enable_double_backprop, retain_grad, loss_scale)
+    is_inner = any(getattr(x.creator_node, "_unfold", None) for x in inputs)
+    if enable_double_backprop or retain_grad or is_inner:
+        _unfold_all(outputs)
     walk.relevant = _between(inputs, outputs)
     walk.wanted = dict.fromkeys(x.node for x in inputs)
     results = []

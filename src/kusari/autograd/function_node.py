@@ -69,6 +69,7 @@ class FunctionNode:
     _kept_at = sys.maxsize  # by the clock of `retention`
     _local_function_hooks: dict[str, FunctionHook] | None = None
     _accepts_none = True
+    _unfold: Any = None  # of a node that stands for many: puts those in its place
     _loss_scale: float | None = None  # of the pass that calls `backward`, for one nested in it
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -82,6 +83,8 @@ class FunctionNode:
 
     def apply(self, inputs: Iterable[Operand]) -> tuple[Variable, ...]:
         """Compute the outputs, and add this node to the graph unless backprop is off."""
+        if thread_hooks.tracer is not None:
+            return thread_hooks.tracer.apply(self, inputs)  # type: ignore[no-any-return]
         # Every operation runs this, so the common case is written out without helper calls.
         values, nodes = [], []
         rank, requires_grad, plain, x = 0, False, True, None

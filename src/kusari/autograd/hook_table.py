@@ -18,6 +18,7 @@ class _ThreadHooks(threading.local):
         self.links: dict[str, Any] = {}
         self.watchers: tuple[Any, ...] = ()  # see `kusari.links.watching`
         self.recorder: Any = None  # of `kusari.graph`, which also puts a hook in `functions`
+        self.tracer: Any = None  # of `kusari.compile`
 
 
 thread_hooks = _ThreadHooks()
@@ -55,7 +56,7 @@ def recorded_whole(function: Function) -> Function:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        recorder = thread_hooks.recorder
+        recorder = thread_hooks.recorder or thread_hooks.tracer
         return recorder.call(function, args, kwargs) if recorder else function(*args, **kwargs)
 
     return cast(Function, wrapper)

@@ -53,6 +53,9 @@ class Guard:
         _replace(node, array, converted)
         return converted
 
+    def on_view(self, node: VariableNode) -> None:
+        """Hear that another Variable shares the array, and that its reads will go unheard."""
+
     def current(self, array: Array) -> Array:
         """Return the array that has taken the place of `array`, or else that itself."""
         return array
@@ -168,8 +171,10 @@ def note_view(view: Variable, source: VariableNode, array: Array) -> None:
         guard = _Views(source, array)
     if type(guard) is _Views:
         guard.add(view._node, view._data[0])
-    else:
-        view._node._guard = None
+        return
+    if guard is not None:
+        guard.on_view(source)
+    view._node._guard = None
 
 
 def note_views(

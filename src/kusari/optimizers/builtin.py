@@ -44,7 +44,7 @@ class ArrayRule(UpdateRule):
     def update_core_cpu(self, param: Parameter) -> None:
         grad = param.grad
         if grad is not None:
-            self._apply(param._data[0], grad, self.hyperparam._resolved())
+            self._apply(param.array, grad, self.hyperparam._resolved())
 
     update_core_gpu = update_core_cpu
 

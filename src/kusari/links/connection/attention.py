@@ -147,7 +147,7 @@ def _without_undefined_padding(query: Operand, key: Operand, present: Variable) 
     with no_backprop_mode():
         absent = F.cast(1 - F.cast(present, query.dtype), bool)
         cleared = _both(_both(_undefined(query), _undefined(key)), absent)
-    if xp is np and not thread_hooks.recorder and not peek(cleared).any():
+    if xp is np and not (thread_hooks.recorder or thread_hooks.tracer) and not peek(cleared).any():
         return query
     return F.where(as_variable(cleared)[..., None], xp.zeros((), query.dtype), query)
 

@@ -1,0 +1,340 @@
+"""All that a function can reach besides its arguments, and whether any of it has changed.
+
+The search goes through links, closures, containers, and those globals and attributes of other
+objects that some reachable code names.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import random
+import sys
+import types
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kusari.autograd import Parameter, Variable
+from kusari.compiler.description import Unreplayable, described, is_operand, is_value, parts_of
+from kusari.configuration import GlobalConfig, LocalConfig
+from kusari.links.link import Link
+
+MOST_ITEMS = 1024  # of a container that is followed item by item; of a longer one, only its length
+ABSENT: Any = object()
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "cupy"}
+_OURS = ("kusari", "chainer", "chainermn")
+_IMPLIED = "forward", "__call__", "__getattr__", "__getitem__", "__iter__", "__len__", "__enter__"
+_GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
+_OPAQUE = (Variable, np.ndarray, GlobalConfig, LocalConfig, types.BuiltinFunctionType)
+
+
+def _package(module: Any) -> str:
+    return str(module).partition(".")[0]
+
+
+def _is_users(module: Any) -> bool:
+    package = _package(module)
+    return package == "__main__" or not (package in _LIBRARIES or package in _OURS)
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: types.CodeType) -> frozenset[str]:
+    names = set(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            names |= _names_in(constant)
+        elif isinstance(constant, str) and constant.isidentifier():
+            names.add(constant)
+    return frozenset(names)
+
+
+class Slot(NamedTuple):
+    """A key of a dict, an index of a list, or an attribute of anything else."""
+
+    holder: Any
+    key: Any
+    label: str
+
+    def set(self, value: Any) -> None:
+        if isinstance(self.holder, dict | list):
+            self.holder[self.key] = value
+        else:
+            setattr(self.holder, self.key, value)
+
+
+def is_data(item: Any) -> bool:
+    """Tell whether `item` is an array or a Variable, or a tree of such and of plain values."""
+    pending, found, count = [item], False, 0
+    while pending:
+        item = pending.pop()
+        if is_operand(item):
+            if isinstance(item, Parameter) or type(getattr(item, "_data", [item])[0]) is not np.ndarray:
+                return False
+            found = True
+        elif (parts := parts_of(item)) is not None and (count := count + len(parts)) <= MOST_ITEMS:
+            pending += parts
+        elif not is_value(item):
+            return False
+    return found
+
+
+class Surroundings:
+    """The slots that can be reached from `roots`.
+
+    Attributes:
+        slots: In the order in which `read` gives their contents.
+        data: The positions of the slots that hold arrays or Variables, which may be exchanged.
+        weights: The Parameters and the links' persistent arrays.
+        homes: For each of the latter, its slots.
+        generators: Of random numbers.
+        obstacle: Why no trace could be right, if that is plain already.
+    """
+
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self._dicts: list[dict[Any, Any]] = []
+        self._sequences: list[Any] = []
+        self._readers: list[Callable[[], Any]] = []
+        self._slots: tuple[list[Slot], ...] = [], [], []
+        self._sized: list[Any] = []
+        self._seen: dict[int, Any] = {}
+        self._names = set(_IMPLIED)
+        self._waiting: dict[str, list[Callable[[], None]]] = defaultdict(list)
+        self._pending = deque((root, getattr(root, "__name__", "")) for root in roots)
+        self._buffers: set[int] = set()
+        self.weights: list[Any] = []
+        self.generators: list[Any] = []
+        self.paths: dict[int, str] = {}
+        self.obstacle = ""
+        while self._pending:
+            self._visit(*self._pending.popleft())
+        self._waiting.clear()
+        self._roots, self._seen = list(roots), {}
+        self._lengths = list(map(len, self._sized))
+        self.slots = [slot for group in self._slots for slot in group]
+        self.homes: dict[int, list[Slot]] = defaultdict(list)
+        self.data: list[int] = []
+        for position, item in enumerate(self.read()):
+            if id(item) in self._buffers:
+                self.homes[id(item)].append(self.slots[position])
+            elif is_data(item):
+                self.data.append(position)
+
+    def read(self) -> list[Any]:
+        flat = itertools.chain.from_iterable
+        return [
+            *flat(map(dict.values, self._dicts)),
+            *flat(self._sequences),
+            *map(operator.call, self._readers),
+        ]
+
+    def holders(self) -> list[Any]:
+        return [*self._dicts, *self._sequences]
+
+    def has_grown(self) -> bool:
+        return list(map(len, self._sized)) != self._lengths
+
+    def _follow(self, item: Any, label: str) -> None:
+        if not is_value(item) and not is_data(item):
+            self._pending.append((item, label))
+
+    def _attribute(self, holder: Any, key: str, label: str) -> None:
+        read: Any = functools.partial(getattr, holder, key, ABSENT)
+        if isinstance(holder, dict):
+            read = functools.partial(holder.get, key, ABSENT)
+        elif isinstance(holder, type):
+            read = functools.partial(vars(holder).get, key, ABSENT)
+        self._readers.append(read)
+        self._slots[2].append(Slot(holder, key, label))
+        self._follow(read(), label)
+
+    def _when_named(self, holder: Any, names: Iterable[Any], label: str) -> None:
+        for name in list(names):
+            reach = functools.partial(self._attribute, holder, name, f"{label}.{name}")
+            reach() if name in self._names else self._waiting[name].append(reach)
+
+    def _visit(self, item: Any, label: str) -> None:
+        if id(item) in self._seen or is_value(item):
+            return
+        self._seen[id(item)] = item
+        if isinstance(item, Parameter):
+            self.weights.append(item)
+        elif isinstance(item, _GENERATORS):
+            self.generators.append(item)
+        elif isinstance(item, Link):
+            self._link(item, label)
+        elif isinstance(item, dict | list | tuple | set | deque):
+            self._container(item, label)
+        elif isinstance(item, types.FunctionType):
+            self._function(item)
+        elif isinstance(item, types.ModuleType):
+            if _is_users(item.__name__):
+                self._when_named(vars(item), vars(item), item.__name__)
+        elif isinstance(item, type):
+            self._class(item)
+            if _is_users(item.__module__) and not issubclass(item, Link):
+                self._follow(vars(item).get("__init__"), label)
+        elif not isinstance(item, _OPAQUE):
+            self._object(item, label)
+
+    def _link(self, link: Link, label: str) -> None:
+        attributes, is_ours = vars(link), not _is_users(type(link).__module__)
+        self._class(type(link))
+        if id(attributes) in self._seen:
+            return
+        self._seen[id(attributes)], label = attributes, label or type(link).__name__
+        self.paths[id(link)] = label
+        if link._local_link_hooks:
+            self.obstacle = f"{label} has a hook"
+        self._dicts.append(attributes)
+        for name, item in attributes.items():
+            self._slots[0].append(Slot(attributes, name, f"{label}.{name}"))
+            if type(item) is np.ndarray and name in link._persistent:
+                if id(item) not in self._buffers:
+                    self._buffers.add(id(item))
+                    self.weights.append(item)
+            elif name in ("_params", "_persistent", "_device", "_compiled_methods") or (name, type(item)) == ("_children", set):
+                continue
+            elif not (is_ours and name[0] == "_") or self._may_compute(item):
+                self._follow(item, f"{label}.{name}")
+
+    @staticmethod
+    def _may_compute(item: Any) -> bool:
+        """Tell the layers, hooks and weights among a built-in link's private attributes."""
+        parts = parts_of(item)
+        some = [item] if parts is None else list(itertools.islice(parts, 4))
+        return not some or any(callable(part) or is_operand(part) for part in some)
+
+    def _container(self, items: Any, label: str) -> None:
+        if len(items) > MOST_ITEMS and not isinstance(next(iter(parts_of(items) or items)), Link):
+            self._sized.append(items)
+            return
+        pairs = list(items.items() if isinstance(items, dict) else enumerate(items))
+        if not isinstance(items, tuple):
+            is_dict = isinstance(items, dict)
+            (self._dicts if is_dict else self._sequences).append(items)
+            self._slots[not is_dict].extend(Slot(items, k, f"{label}[{k!r}]") for k, _ in pairs)
+        for key, item in pairs:
+            if isinstance(items, dict | list) or not is_data(item):
+                self._follow(item, f"{label}[{key!r}]")
+            else:
+                self.obstacle = f"{label} mixes arrays with other objects; make it a list"
+
+    def _function(self, function: Any) -> None:
+        if getattr(function, "_is_static_code", False):
+            return
+        code = function.__code__
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            if id(cell) not in self._seen and not _is_empty(cell):
+                self._seen[id(cell)] = cell
+                self._attribute(cell, "cell_contents", name)
+        module = function.__globals__.get("__name__")
+        if _package(module) in _LIBRARIES and module != "__main__":
+            return
+        names = _names_in(code)
+        for name in names - self._names:
+            self._names.add(name)
+            for reach in self._waiting.pop(name, ()):
+                reach()
+        if not _is_users(module):
+            return
+        for name in "__defaults__", "__kwdefaults__":
+            if not is_value(getattr(function, name)):
+                self._attribute(function, name, f"a default of {function.__name__}")
+        for name in sorted(names & function.__globals__.keys()):
+            if (key := hash((id(function.__globals__), name))) not in self._seen:
+                self._seen[key] = None
+                self._attribute(function.__globals__, name, name)
+
+    def _class(self, kind: type) -> None:
+        for base in kind.__mro__:
+            is_layer = issubclass(kind, Link) and not _is_users(base.__module__)
+            is_library = _package(base.__module__) in _LIBRARIES - {"__main__"}
+            if not (is_layer or is_library or -id(base) in self._seen):
+                self._seen[-id(base)] = base
+                self._when_named(base, vars(base).keys() - {"__init__", "__dict__"}, base.__name__)
+
+    def _object(self, item: Any, label: str) -> None:
+        kind = type(item)
+        if hasattr(kind, "__next__"):
+            obstacle = f"it may take the next item of {label}"
+            refuse = functools.partial(setattr, self, "obstacle", obstacle)
+            for name in "next", "__next__":
+                refuse() if name in self._names else self._waiting[name].append(refuse)
+        if isinstance(item, functools.partial):
+            self._follow(item.func, label)
+            self._follow(item.keywords.copy() if is_data(item.keywords) else item.keywords, label)
+            if any(map(is_data, (*item.args, *item.keywords.values()))):
+                self.obstacle = "a partial holds arrays; close over them, or pass them as arguments"
+            self._follow(item.args, label)
+        elif isinstance(item, types.MethodType | staticmethod | classmethod | property):
+            for name in "__self__", "__func__", "fget":
+                self._follow(getattr(item, name, None), "")
+        elif "__wrapped__" in getattr(item, "__dict__", ()):
+            self._follow(vars(item)["__wrapped__"], label)
+        elif not isinstance(item, types.GetSetDescriptorType | types.MemberDescriptorType):
+            self._class(kind)
+            if isinstance(attributes := getattr(item, "__dict__", None), dict):
+                self._when_named(attributes, attributes, label)
+                self._sized.append(attributes)
+            for base in kind.__mro__:
+                members = vars(base).items() if "__slots__" in vars(base) else ()
+                slots = [name for name, m in members if isinstance(m, types.MemberDescriptorType)]
+                self._when_named(item, slots, label)
+
+
+def _is_empty(cell: types.CellType) -> bool:
+    try:
+        return cell.cell_contents is ABSENT
+    except ValueError:
+        return True
+
+
+class Expectation:
+    """What the surroundings held when a trace began. It keeps no array or Variable of `data` alive.
+
+    Args:
+        loose: The positions of slots that the trace overwrote, without using what they held.
+    """
+
+    def __init__(self, surroundings: Surroundings, contents: list[Any], loose: set[int]) -> None:
+        self.surroundings, self._contents = surroundings, list(contents)
+        self._data: list[tuple[int, Any]] = []
+        for position in surroundings.data:
+            item, self._contents[position] = contents[position], ABSENT
+            self._data.append((position, type(item) if position in loose else described(item, [], [])))
+        self._open = frozenset(surroundings.data)
+        self.complaint = ""
+
+    def leaves(self) -> list[Any] | None:
+        """Return the arrays and Variables that the data slots hold now; None if more has changed."""
+        try:
+            now, before = self.surroundings.read(), self._contents
+        except (ValueError, RuntimeError):  # a variable was deleted, or another thread is at work
+            return None
+        if len(now) != len(before) or self.surroundings.has_grown():
+            self.complaint = "a list or an object that it can reach has grown or shrunk"
+            return None
+        for position in itertools.compress(itertools.count(), map(operator.is_not, now, before)):
+            if position not in self._open and not are_equal(now[position], before[position]):
+                return self._complain(position)
+        leaves: list[Any] = []
+        for position, wanted in self._data:
+            if type(now[position]) is wanted:
+                continue
+            try:
+                if described(now[position], leaves, []) != wanted:
+                    return self._complain(position)
+            except Unreplayable:
+                return self._complain(position)
+        return leaves
+
+    def _complain(self, position: int) -> Any:
+        self.complaint = f"{self.surroundings.slots[position].label} has changed"
+
+
+def are_equal(a: Any, b: Any) -> bool:
+    return a is b or (is_value(a) and is_value(b) and described(a, [], []) == described(b, [], []))
