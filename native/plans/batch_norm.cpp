@@ -132,14 +132,14 @@ Work batch_norm_grad(const Place& gx, const Place& ggamma, const Place& gbeta, c
     with_activation(activation, [&](auto f) {
       // A dear derivative is worked out once, and waits in gx for the second pass.
       constexpr bool kIsKept = std::is_same_v<decltype(f), Silu>;
-      const auto totals = column_sums<2>(
-          rows, n,
-          [get = through(f, gy), out = gx.at(frame), out_step = gx.strides[0]](
-              Index i, Index j, auto lanes) __attribute__((always_inline)) {
-            const Pair terms = get(i, j, lanes);
-            if (kIsKept) put(out + i * out_step + j, terms[0], lanes);
-            return Pair{terms[0], terms[0] * terms[1]};
-          });
+      const auto totals =
+          column_sums<2>(rows, n,
+                         [get = through(f, gy), out = gx.at(frame), out_step = gx.strides[0]](
+                             Index i, Index j, auto lanes) __attribute__((always_inline)) {
+                           const Pair terms = get(i, j, lanes);
+                           if (kIsKept) put(out + i * out_step + j, terms[0], lanes);
+                           return Pair{terms[0], terms[0] * terms[1]};
+                         });
       for (Index j = 0; j < n; ++j) {
         const double inverse_std = kept[kInverseStd * n + j], share = scale[j] / -double(rows);
         gbeta.at(frame)[j] = totals[j];

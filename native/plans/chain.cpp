@@ -81,7 +81,8 @@ struct Chain {
         if (i >= count) continue;
         const Place& array = arrays[i];
         float* start = array.at(frame);
-        for (int axis = 0; block && axis <= last; ++axis) start += index[axis] * array.strides[axis];
+        for (int axis = 0; block && axis <= last; ++axis)
+          start += index[axis] * array.strides[axis];
         homes[i] = start;
         const Index row_step = array.strides[last - 1], step = array.strides[last];
         if (step == 1) {
@@ -95,8 +96,8 @@ struct Chain {
         }
       }
       for (const Instruction& one : code) {
-        Block block{data[one.to], data[one.a], data[one.b], steps[one.to], steps[one.a],
-                    steps[one.b], m,           n};
+        Block block{data[one.to], data[one.a],  data[one.b], steps[one.to],
+                    steps[one.a], steps[one.b], m,           n};
         if (block.to_step == n && block.a_step == n && block.b_step == n) {
           block.columns *= std::exchange(block.rows, 1);
         }

@@ -90,7 +90,8 @@ struct Depthwise {
     bands = ceil_div(height, rows);
     panel_parts = 1;
     if (batch * bands >= 4 * threads || batch * bands % threads == 0) return;
-    const bool by_rows = !expansion || count < 2 * threads || height >= 12 * (down.ksize - 1) * threads;
+    const bool by_rows =
+        !expansion || count < 2 * threads || height >= 12 * (down.ksize - 1) * threads;
     if (by_rows && height >= 3 * threads) {
       bands = std::min(height, round_up(bands, threads));
     } else {
@@ -125,7 +126,8 @@ struct Depthwise {
       }
       each_vector(panel.width, [&, from = from + panel.column](Index c, auto lanes) {
 #pragma GCC unroll 4
-        for (Index j = 0; j < n; ++j) store(to + j * step + c, load(from + j * from_step + c, lanes));
+        for (Index j = 0; j < n; ++j)
+          store(to + j * step + c, load(from + j * from_step + c, lanes));
       });
     }
     if (!expansion) return;
@@ -210,7 +212,8 @@ struct Depthwise {
     for (Index image = 0; means && image < batch; ++image) {
       each_vector(channels, [&](Index c, auto lanes) {
         Vec total{};
-        for (Index i = 0; i < bands; ++i) total += load(sums.data() + (image * bands + i) * step + c);
+        for (Index i = 0; i < bands; ++i)
+          total += load(sums.data() + (image * bands + i) * step + c);
         store(means->at(frame) + image * means->strides[0] + c,
               total / float(down.out_size * across.out_size), lanes);
       });
@@ -234,7 +237,8 @@ Work depthwise(const Place& y, const Optional& means, const Place& x, const Opti
   require(!expansion || expansion->is_vector(packed_floats(1, channels, x.shape[1])));
   require(!last.residual && !expanded.residual && (!means || means->is_matrix(batch, channels)));
   require(down.ksize > 1);
-  Depthwise job{y, x, packed, last, means, expansion, expanded, down, across, channels, pixel_step(y)};
+  Depthwise job{y,        x,    packed, last,     means,        expansion,
+                expanded, down, across, channels, pixel_step(y)};
   job.last.fit(y.shape);
   job.expanded.fit(y.shape);
   job.padded_width = (std::max<Index>(across.out_size, kPixels) - 1) * across.stride + across.ksize;

@@ -9,7 +9,8 @@ namespace kusari::plans {
 namespace {
 
 void require_dense_images(const Place& images, const Windows& windows, Index WindowAxis::* side) {
-  require(images.rank() > 2 && images.shape == windows.shape(images.shape[0], images.shape[1], side));
+  require(images.rank() > 2 &&
+          images.shape == windows.shape(images.shape[0], images.shape[1], side));
   Axes order{0};
   for (int axis = 2; axis < images.rank(); ++axis) order.push(axis);
   order.push(1);
@@ -34,7 +35,8 @@ Work convolve(const Place& target, const Place& source, const Place& weights, co
   require(!bias || bias->is_vector(target.shape[1]));
   return [=](Frame frame) {
     const Filtering job{sizes, weights.at(frame), at(bias, frame), transposed};
-    run_filter(job, source.in(frame), Images(target.in(frame), windows, job.target_side()), winograd);
+    run_filter(job, source.in(frame), Images(target.in(frame), windows, job.target_side()),
+               winograd);
   };
 }
 STEP(convolve);
@@ -42,7 +44,8 @@ STEP(convolve);
 Work convolve_weight_grad(const Place& gw, const Place& x, const Place& gy, const Windows& windows,
                           Index groups, bool winograd) {
   return [=, job = convolution_of(x, gy, gw, windows, groups)](Frame frame) {
-    run_weight_grad(job, x.in(frame), Images(gy.in(frame), windows, kOutput), gw.at(frame), winograd);
+    run_weight_grad(job, x.in(frame), Images(gy.in(frame), windows, kOutput), gw.at(frame),
+                    winograd);
   };
 }
 STEP(convolve_weight_grad);

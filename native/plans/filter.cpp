@@ -4,8 +4,8 @@
 namespace kusari::plans {
 namespace {
 
-constexpr Index kMostChunk = 480;           // pixels
-constexpr Index kChunkFloats = 40 << 10;    // of the source, which stay in the level-2 cache
+constexpr Index kMostChunk = 480;            // pixels
+constexpr Index kChunkFloats = 40 << 10;     // of the source, which stay in the level-2 cache
 constexpr Index kResidentFloats = 40 << 10;  // weights that stay there too
 
 // What is done to the source as it is read: activation(x * scale + shift). The scale is (batch,
@@ -154,7 +154,8 @@ struct Filter {
 
   void run_chunk(Frame frame, Range some, Range columns) const {
     const Index reach = (down.ksize - 1) * down.dilate + 1;
-    const Range rows = is_staged ? Range{top_of(some.begin), top_of(some.end - 1) + reach} : Range{};
+    const Range rows =
+        is_staged ? Range{top_of(some.begin), top_of(some.end - 1) + reach} : Range{};
     std::optional<Scratch> staged;
     const float* source = x.at(frame);
     if (is_staged) {
@@ -208,7 +209,8 @@ struct Filter {
       return run_chunk(frame, {0, pixels}, {0, Index(panels.size())});
     }
     run_tasks(row_parts * panel_parts, [&](Index task) {
-      const Range rows = share(pixels, row_parts, task / panel_parts, pixels < 48 * row_parts ? 1 : 6);
+      const Range rows =
+          share(pixels, row_parts, task / panel_parts, pixels < 48 * row_parts ? 1 : 6);
       const Range columns = share(panels.size(), panel_parts, task % panel_parts);
       const Index length = even_block(rows.size(), chunk, 12);
       for (Index first = rows.begin; first < rows.end; first += length) {

@@ -16,7 +16,8 @@ KUSARI_INLINE void each_pair(const Block& given, F f) {
     for (; j + 4 * kLanes <= block.columns; j += 4 * kLanes) {
       Vec results[4];
 #pragma GCC unroll 4
-      for (int v = 0; v < 4; ++v) results[v] = f(load(a + j + v * kLanes), load(b + j + v * kLanes));
+      for (int v = 0; v < 4; ++v)
+        results[v] = f(load(a + j + v * kLanes), load(b + j + v * kLanes));
 #pragma GCC unroll 4
       for (int v = 0; v < 4; ++v) store(to + j + v * kLanes, results[v]);
     }
@@ -27,14 +28,13 @@ KUSARI_INLINE void each_pair(const Block& given, F f) {
   }
 }
 
-#define FORMULA(name, cycles, result)                                                \
-  Formula {                                                                          \
-    [](const Block& block, [[maybe_unused]] float p, [[maybe_unused]] float q) {     \
-      each_pair(block, [=](Vec a, [[maybe_unused]] Vec b) __attribute__((always_inline)) { \
-        return result;                                                               \
-      });                                                                            \
-    },                                                                               \
-        name, cycles                                                                 \
+#define FORMULA(name, cycles, result)                                            \
+  Formula {                                                                      \
+    [](const Block& block, [[maybe_unused]] float p, [[maybe_unused]] float q) { \
+      each_pair(block, [=](Vec a, [[maybe_unused]] Vec b)                        \
+                           __attribute__((always_inline)) { return result; });   \
+    },                                                                           \
+        name, cycles                                                             \
   }
 
 // A gradient takes what the forward pass kept as `a`, and the result's gradient as `b`.
@@ -61,9 +61,9 @@ const Formula kFormulas[] = {
     FORMULA("silu", 7, Silu().value(a)),
     FORMULA("silu_grad", 9, Silu().grad(a, b)),
     FORMULA("sigmoid", 12, sigmoid(a)),
-    FORMULA("sigmoid_grad", 1, b* a*(1.0f - a)),
+    FORMULA("sigmoid_grad", 1, b * a * (1.0f - a)),
     FORMULA("tanh", 14, tanh(a)),
-    FORMULA("tanh_grad", 1, b*(1.0f - a * a)),
+    FORMULA("tanh_grad", 1, b * (1.0f - a * a)),
     FORMULA("gelu", 20, gated<NormalGate>(a)),
     FORMULA("gelu_grad", 22, gated_grad<NormalGate>(a, b)),
     FORMULA("gelu_tanh", 14, gated<CubicGate>(a)),

@@ -203,11 +203,18 @@ void multiply_panel(const float* const* left, float* const* result, Index place,
   const unsigned most = rows_for(vectors), strips = (unsigned(rows) + most - 1) / most;
   const unsigned height = unsigned(rows) / strips, taller = rows - height * strips;
   constexpr unsigned kFetched = kLanes == 16 ? 192 : 64;
-  const Index pace = next ? std::min((unsigned(16 * panel.step) + strips - 1) / strips, kFetched) : 0;
-  Strips job{left,    result, place,
-             panel.column, runs, weights,
-             finish,  {int(panel.width - (vectors - 1) * kLanes)},
-             uintptr_t(next ? next : weights), pace};
+  const Index pace =
+      next ? std::min((unsigned(16 * panel.step) + strips - 1) / strips, kFetched) : 0;
+  Strips job{left,
+             result,
+             place,
+             panel.column,
+             runs,
+             weights,
+             finish,
+             {int(panel.width - (vectors - 1) * kLanes)},
+             uintptr_t(next ? next : weights),
+             pace};
   if (taller) kernels[height](job, 0, taller);
   kernels[height - 1](job, taller * (height + 1), strips - taller);
 }

@@ -122,7 +122,8 @@ uint64_t digest(const char* bytes, Index size, uint64_t seed) {
 #pragma GCC unroll 8
     for (Index i = 0; i < kChains; ++i) {
       const Words mixed =
-          (states[i] ^ Words(load(reinterpret_cast<const float*>(from) + i * kLanes))) * 0x9E3779B1u;
+          (states[i] ^ Words(load(reinterpret_cast<const float*>(from) + i * kLanes))) *
+          0x9E3779B1u;
       states[i] = (mixed ^ mixed >> 15) + 0x7F4A7C15u;
     }
   };

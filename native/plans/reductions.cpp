@@ -90,7 +90,8 @@ Work sum(const Place& y, const Place& x, const Optional& weights, double factor)
     };
     const float* a = x.at(frame) + slab * x.strides[0];
     const Index a_step = x.strides[1];
-    if (!weights) return with([=](Index i, Index j, auto n) { return load(a + i * a_step + j, n); });
+    if (!weights)
+      return with([=](Index i, Index j, auto n) { return load(a + i * a_step + j, n); });
     const float* b = weights->at(frame) + slab * weights->strides[0];
     with([=, b_step = weights->strides[1]](Index i, Index j, auto n) {
       return load(a + i * a_step + j, n) * load(b + i * b_step + j, n);
@@ -99,8 +100,8 @@ Work sum(const Place& y, const Place& x, const Optional& weights, double factor)
   return [=](Frame frame) {
     float* out = y.at(frame);
     if (outer == 1) {
-      const auto totals = parallel_sums(count, 0.25 * inner, inner,
-                                        [&](Range rows, double* sums) { add(frame, 0, rows, sums); });
+      const auto totals = parallel_sums(
+          count, 0.25 * inner, inner, [&](Range rows, double* sums) { add(frame, 0, rows, sums); });
       for (Index j = 0; j < inner; ++j) out[j] = totals[j] * factor;
       return;
     }

@@ -1,8 +1,8 @@
 // The steps of a compiled plan. See kusari/compiler/lowering.py.
 //
-// A step is made once, from shapes and places, by a function that is marked STEP(name). Python calls
-// that as `plan_name`. It must `require` all that its run relies on, and the run may touch nothing
-// outside the places among its arguments.
+// A step is made once, from shapes and places, by a function that is marked STEP(name). Python
+// calls that as `plan_name`. It must `require` all that its run relies on, and the run may touch
+// nothing outside the places among its arguments.
 #pragma once
 
 #include <atomic>
@@ -82,8 +82,7 @@ auto step_maker(Work (*)(Args...)) {
 
 }  // namespace kusari::plans
 
-#define STEP(name)                                                \
-  [[maybe_unused]] const bool name##_is_added =                   \
-      python::add_kernel("plan_" #name, [](PyObject* arguments) { \
-        return python::call(step_maker<name>(name), arguments);   \
-      })
+#define STEP(name)                                                  \
+  [[maybe_unused]] const bool name##_is_added = python::add_kernel( \
+      "plan_" #name,                                                \
+      [](PyObject* arguments) { return python::call(step_maker<name>(name), arguments); })

@@ -130,8 +130,9 @@ struct Winograd {
       }
       each_vector(inputs, [&](Index c, auto lanes) {
         float* out = to + c;
-        transform<typename Size::In>([&](int i) { return load(pixels[i] + c, lanes); },
-                                     [&](int, Vec value) { store(out, value), out += position_step; });
+        transform<typename Size::In>(
+            [&](int i) { return load(pixels[i] + c, lanes); },
+            [&](int, Vec value) { store(out, value), out += position_step; });
       });
     }
   }
@@ -160,9 +161,10 @@ struct Winograd {
       }
       for (; doubted; doubted &= doubted - 1) {
         const int lane = __builtin_ctz(doubted);
-        const float *filter = weights.at(frame) + (channel + lane) * 9 * inputs, *seen = window.data();
-        values[i][lane] =
-            sum_of(9 * inputs, [=](Index k, auto n) { return load(filter + k, n) * load(seen + k, n); });
+        const float *filter = weights.at(frame) + (channel + lane) * 9 * inputs,
+                    *seen = window.data();
+        values[i][lane] = sum_of(
+            9 * inputs, [=](Index k, auto n) { return load(filter + k, n) * load(seen + k, n); });
       }
     }
     return count;
@@ -184,7 +186,8 @@ struct Winograd {
           transform<typename Size::Out>([&](int i) { return load(from + j + i * position_step); },
                                         [&](int i, Vec value) __attribute__((always_inline)) {
                                           values[i] = value;
-                                          if (i / kOut < rows && i % kOut < columns) sizes.add(value);
+                                          if (i / kOut < rows && i % kOut < columns)
+                                            sizes.add(value);
                                         });
           const Index c = panel.column + j;
           if (lanes.count < kLanes) sizes.least = or_else(sizes.least, lanes, INFINITY);
@@ -209,7 +212,7 @@ struct Winograd {
       };
       const Index rows = std::min<Index>(kOut, height - at.top);
       const Index columns = std::min<Index>(kOut, width - at.left);
-      rows == kOut && columns == kOut ? write(kOut, kOut) : write(rows, columns);
+      rows == kOut&& columns == kOut ? write(kOut, kOut) : write(rows, columns);
       for (Index i = 0; last.later() && i < rows; ++i) {
         last.later()->in_place(out + i * width * step + panel.column, step, columns, panel.width);
       }
@@ -239,8 +242,8 @@ struct Winograd {
       for (Index position = 0; position < kPositions; ++position, filters += matrix) {
         const Index start = position * in_step;
         const bool has_more = filters - packed.at(frame) + lead < packed.shape[0];
-        multiply_panel(left, result, position * out_step, count, {&start, 1, inputs}, panel, filters,
-                       {}, has_more ? filters + lead : nullptr);
+        multiply_panel(left, result, position * out_step, count, {&start, 1, inputs}, panel,
+                       filters, {}, has_more ? filters + lead : nullptr);
       }
       mended += write_tiles(frame, some, panel, products, out_step);
       const Index vectors = (p + 1 - columns.begin) * (panel.step / kLanes);
@@ -251,7 +254,8 @@ struct Winograd {
 
   void run_directly(Frame frame) const {
     const Images sums(y.shape[0], outputs, windows, kOutput);
-    const Filtering job{{windows, y.shape[0], 1, inputs, outputs}, weights.at(frame), nullptr, false};
+    const Filtering job{
+        {windows, y.shape[0], 1, inputs, outputs}, weights.at(frame), nullptr, false};
     filter_directly(job, x.in(frame), sums);
     const Finish finish = last.in(frame);
     parallel_for(sums.batch * sums.pixels(), outputs, 1, [&](Range pixels) {

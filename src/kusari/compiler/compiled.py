@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import itertools
 import operator
 import threading
 import types
@@ -27,11 +26,11 @@ from kusari.links.link import Link
 
 MOST_PROGRAMS = 24
 _MOST_KEYS, _MOST_PER_KEY = 512, 4
-# A trace costs several eager calls, and a plan many. Calls earn them, so that shapes which hardly
-# ever come again take about the time of eager mode.
-_FIRST_TRACES, _EARNED_EAGERLY, _EARNED_BY_REPLAY = 12.0, 1 / 500, 1 / 8
+# A trace costs several eager calls, and a plan many. So after the first few, a kind of call must
+# have come often of late, and no more kinds can stay that hot than there is room for.
+_FREE_TRACES, _HOT, _COOLING = 10, 8, 1 - 1 / 160
 
-_ticks, _USED_AT = itertools.count(), operator.attrgetter("used_at")
+_USED_AT = operator.attrgetter("used_at")
 _tracing = threading.RLock()  # a trace exchanges arrays that other threads may use
 
 
@@ -44,6 +43,11 @@ class _Site:
     refusal: str = ""
     failures: int = 0
     wait: int = 1  # eager calls before the next trace
+    heat: float = 0
+    called_at: int = 0
+
+    def warm(self, now: int) -> None:
+        self.heat, self.called_at = self.heat * _COOLING ** abs(now - self.called_at) + 1, now
 
     def fail(self, reason: str) -> None:
         self.refusal, self.wait = reason, 4**self.failures - 1
@@ -61,7 +65,9 @@ def _obstacle() -> str:
 
 
 def _label(leaves: list[Any]) -> str:
-    arrays = ", ".join(f"{x.dtype}{list(x.shape)}" for x in leaves[:6]) + ", ..." * (len(leaves) > 6)
+    arrays = ", ".join(f"{x.dtype}{list(x.shape)}" for x in leaves[:6]) + ", ..." * (
+        len(leaves) > 6
+    )
     return f"({arrays}) with train={bool(config.train)}, enable_backprop={bool(config.enable_backprop)}"
 
 
@@ -76,7 +82,7 @@ class Compiled:
         self.__wrapped__ = function
         self._sites: dict[Any, _Site] = {}
         self._programs: dict[Program, _Site] = {}
-        self._credit, self._obstacle = _FIRST_TRACES, ""
+        self._calls, self._traces, self._obstacle = 0, 0, ""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return compile, (self.__wrapped__,)
@@ -119,12 +125,14 @@ class Compiled:
             return self.__wrapped__(*args, **kwargs)
         if site is None:
             site = self._new_site(key, leaves)
+        self._calls += 1
         program, found = self._match(site, leaves)
         if program is not None and program.is_confirmed:
             return self._replay(site, program, found, args, kwargs)
-        if program is None and (site.wait > 0 or self._credit < 2):
+        site.warm(self._calls)
+        is_worth = self._traces < _FREE_TRACES or site.heat >= _HOT
+        if program is None and (site.wait > 0 or not is_worth):
             site.wait -= 1
-            self._credit += _EARNED_EAGERLY
             return self.__wrapped__(*args, **kwargs)
         with _tracing:
             program, found = self._match(site, leaves)
@@ -145,10 +153,10 @@ class Compiled:
                 return program, found
         return None, None
 
-    def _replay(self, site: _Site, program: Program, leaves: list[Any], args: Any, kwargs: Any) -> Any:
-        if self._credit < _FIRST_TRACES:
-            self._credit += _EARNED_BY_REPLAY
-        program.used_at = next(_ticks)
+    def _replay(
+        self, site: _Site, program: Program, leaves: list[Any], args: Any, kwargs: Any
+    ) -> Any:
+        program.used_at = self._calls
         try:
             return program.run(leaves)
         except Mismatch:
@@ -169,7 +177,7 @@ class Compiled:
                 site.fail(reason)
 
     def _trace(self, site: _Site, earlier: Program | None, args: Any, kwargs: Any) -> Any:
-        self._credit -= 1
+        self._traces += 1
         session = Session(self.__wrapped__, args, kwargs)
         out = session.run()
         if earlier is not None:
@@ -182,8 +190,11 @@ class Compiled:
             site.fail("two traces differed: it depends on something that tracing cannot see")
             return out
         if earlier is not None:
-            program.is_confirmed, program.summary, site.refusal = True, [], ""
-        elif len(site.programs) >= _MOST_PER_KEY:
+            program.is_confirmed, site.refusal = True, ""
+        for twin in site.programs:  # as after a first call that has left something in an attribute
+            if not twin.is_confirmed and twin.summary == program.summary and not site.failures:
+                program.is_confirmed = True
+        if len(site.programs) >= _MOST_PER_KEY:
             site.fail(site.programs[0].recording.expectation.complaint or "its surroundings change")
             idle = [each for each in site.programs if not each.replays]
             for each in idle or [min(site.programs, key=_USED_AT)]:
@@ -191,7 +202,7 @@ class Compiled:
         if len(self._programs) >= MOST_PROGRAMS:
             oldest = min(self._programs, key=_USED_AT)
             self._drop(self._programs[oldest], oldest)
-        program.used_at = next(_ticks)
+        program.used_at = self._calls
         site.programs, self._programs[program] = [program, *site.programs], site
         return out
 
@@ -207,8 +218,12 @@ class Compiled:
                 if site.refusal:
                     lines.append(f"Calls {site.label} run eagerly, because {site.refusal}.")
                 for program in site.programs:
-                    if program.is_confirmed or not site.refusal:
-                        lines += [f"Calls {site.label} are compiled.", *about_program(program, rows)]
+                    is_latest = program is site.programs[0] and not site.refusal
+                    if program.replays or is_latest:
+                        lines += [
+                            f"Calls {site.label} are compiled.",
+                            *about_program(program, rows),
+                        ]
             if rare := sum(not (site.refusal or site.programs) for site in self._sites.values()):
                 lines.append(f"{rare} other kinds of call ran eagerly: they are too rare so far.")
         if self._obstacle:
@@ -277,6 +292,10 @@ def compile(model: Callable[..., Any]) -> Any:
     if not isinstance(model, Link):
         return Compiled(model)
     twin = object.__new__(_compiled_class(type(model)))
-    for name, value in ("__dict__", vars(model)), ("__wrapped__", model), ("_compiled", Compiled(model)):
+    for name, value in (
+        ("__dict__", vars(model)),
+        ("__wrapped__", model),
+        ("_compiled", Compiled(model)),
+    ):
         object.__setattr__(twin, name, value)
     return twin

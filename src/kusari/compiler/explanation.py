@@ -36,7 +36,8 @@ def _table(title: str, schedule: Schedule, most: int | None) -> Iterator[str]:
     total = sum(seconds.values())
     yield (
         f"  {title}: {len(schedule.steps) - eager} native steps and {eager} eager ones, in an arena "
-        f"of {schedule.floats / 2**18:.1f} MiB. " + (f"They took {1e3 * total:.3f} ms." if total else "")
+        f"of {schedule.floats / 2**18:.1f} MiB. "
+        + (f"They took {1e3 * total:.3f} ms." if total else "")
     )
     rows = [row for row, _ in seconds.most_common()]
     shown = [row for i, row in enumerate(rows) if most is None or i < most or row[0][:5] == "eager"]

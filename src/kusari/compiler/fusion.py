@@ -80,7 +80,12 @@ class _Fuser(Uses):
     def finish_batch_norm(self, job: Job) -> None:
         """Take in a sum that follows, and in the forward pass an activation after that."""
         found = None if "activation" in job.attrs else self.next_map(job.outputs[0])
-        if not found or found[0].formula != "add" or not found[1] or found[1].shape != job.outputs[0].shape:
+        if (
+            not found
+            or found[0].formula != "add"
+            or not found[1]
+            or found[1].shape != job.outputs[0].shape
+        ):
             return
         last, job.named["residual"] = found[0], found[1]
         self.absorb(job, last)
@@ -102,7 +107,9 @@ class _Fuser(Uses):
                 continue
             x, other = sorted(part.inputs, key=size, reverse=True)
             is_gate = other.shape == (*x.shape[:2], *[1] * (x.ndim - 2)) and formula == "mul"
-            vector = self.small.reshape(other, x.shape[:2]) if is_gate else self.per_channel(other, x, 1)
+            vector = (
+                self.small.reshape(other, x.shape[:2]) if is_gate else self.per_channel(other, x, 1)
+            )
             if vector is None or size(other) == size(x):
                 return
             named[name] = vector
@@ -121,9 +128,15 @@ class _Fuser(Uses):
         y, before = job.outputs[0], self.private(job.inputs[0], "conv")
         if before and before.attrs["method"] == "filter" and before.attrs["groups"] == 1:
             windows, x = before.attrs["windows"], before.inputs[0]
-            is_pointwise = windows.ksize == windows.stride == (1, 1) and windows.in_size == windows.out_size
+            is_pointwise = (
+                windows.ksize == windows.stride == (1, 1) and windows.in_size == windows.out_size
+            )
             # Each panel of channels reads all the input again, which must be the smaller.
-            if is_pointwise and x.shape[1] <= y.shape[1] and before.named.keys() <= {"scale", "shift"}:
+            if (
+                is_pointwise
+                and x.shape[1] <= y.shape[1]
+                and before.named.keys() <= {"scale", "shift"}
+            ):
                 job.named |= {f"first_{name}": vector for name, vector in before.named.items()}
                 job.inputs[0], job.named["expansion"] = before.inputs
                 job.attrs["first"] = before.attrs.get("activation")
@@ -217,7 +230,9 @@ def steady_values(jobs: list[Job], frozen: Iterable[Value]) -> set[Value]:
     for job in jobs:
         steady.update(x for x in job.reads if x.kind == "constant")
         call = job.attrs.get("call")
-        is_pure = job.op != "call_grad" and not job.attrs.get("flows") and (not call or call.is_pure)
+        is_pure = (
+            job.op != "call_grad" and not job.attrs.get("flows") and (not call or call.is_pure)
+        )
         if is_pure and steady.issuperset(job.reads) and job.op != "batch_norm":
             steady.update(job.outputs)
     return steady

@@ -103,7 +103,12 @@ class Jobs:
         return job
 
     def add(
-        self, op: str, inputs: Sequence[Value], shape: Iterable[int], named: Any = None, **attrs: Any
+        self,
+        op: str,
+        inputs: Sequence[Value],
+        shape: Iterable[int],
+        named: Any = None,
+        **attrs: Any,
     ) -> Value:
         shape, named = tuple(shape), named or {}
         key = op, tuple(inputs), shape, tuple(named.items()), tuple(attrs.items())

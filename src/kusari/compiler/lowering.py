@@ -202,12 +202,16 @@ class Lowering:
             # Transposing in squares is far quicker than gathering element by element.
             if place in full and inner is not None and abs(place.strides[inner]) >= 8:
                 inputs[i] = self.copied(place, order)
-        outputs = [self.make(y, order, lambda p: inner is None or p.runs_along(inner)) for y in job.outputs]
+        outputs = [
+            self.make(y, order, lambda p: inner is None or p.runs_along(inner)) for y in job.outputs
+        ]
         numbers = {x: i for i, x in enumerate(job.outputs + job.inputs)}
         code = []
         for each in job.attrs["maps"]:
             to = numbers.setdefault(each.outputs[0], len(numbers))
-            code.append((each.attrs["formula"], to, numbers[each.inputs[0]], numbers[each.inputs[-1]]))
+            code.append(
+                (each.attrs["formula"], to, numbers[each.inputs[0]], numbers[each.inputs[-1]])
+            )
         arrays = *outputs, *(place.broadcast(shape) for place in inputs)
         self.emit("chain", arrays, len(outputs), tuple(code))
 
@@ -248,7 +252,9 @@ class Lowering:
         if job.attrs["method"] == "filter":
             axis = y.ndim - 1
             x = _matrix_as_images(self.rows(a, axis))
-            weights = self.panels(Place(*self[b][:2], (*b.shape[::-1], 1, 1), (*self[b].strides[::-1], 0, 0)))
+            weights = self.panels(
+                Place(*self[b][:2], (*b.shape[::-1], 1, 1), (*self[b].strides[::-1], 0, 0))
+            )
             residual = job.named.get("residual")
             last = self.last(job, residual and _matrix_as_images(self.rows(residual, axis)))
             target = _matrix_as_images(self.make_rows(y, axis).rows(axis))  # type: ignore[arg-type]
@@ -270,10 +276,26 @@ class Lowering:
     def _conv(self, job: Job) -> None:
         (x, W), (y,), attrs = job.inputs, job.outputs[:1], job.attrs
         if attrs["method"] == "eager":
-            weights, bias = self.in_order(job.named.get("original", W)), self.vector(job.named.get("shift"))
-            windows, transposed = attrs.get("adjoint", attrs["windows"]), attrs["transposed"] or "adjoint" in attrs
+            weights, bias = (
+                self.in_order(job.named.get("original", W)),
+                self.vector(job.named.get("shift")),
+            )
+            windows, transposed = (
+                attrs.get("adjoint", attrs["windows"]),
+                attrs["transposed"] or "adjoint" in attrs,
+            )
             source, target = self[x], self.make(y, channels_last(y.ndim))
-            self.emit("convolve", target, source, weights, bias, windows, attrs["groups"], self.winograd, transposed)
+            self.emit(
+                "convolve",
+                target,
+                source,
+                weights,
+                bias,
+                windows,
+                attrs["groups"],
+                self.winograd,
+                transposed,
+            )
             return
         windows, residual = _planar(attrs["windows"]), job.named.get("residual")
         last = self.last(job, residual and _as_images(self.with_rows(residual, 1)))
@@ -287,13 +309,19 @@ class Lowering:
         scale, shift = (self.vector(job.named.get(name)) for name in ("first_scale", "first_shift"))
         first = scale and scale.broadcast(x.shape[:2]), shift, job.attrs.get("first")
         target = _as_images(self.make_rows(job.outputs[0], 1))
-        if windows == _pointwise(x.shape[2:]) and source.rows(1):  # so that a chunk may end anywhere
+        if windows == _pointwise(x.shape[2:]) and source.rows(
+            1
+        ):  # so that a chunk may end anywhere
             windows = _pointwise((math.prod(x.shape[2:]), 1))
 
             def column(place: Any) -> Any:
                 return place and place.reshaped((*place.shape[:2], *windows.in_size))
 
-            source, target, last = column(source), column(target), (*last[:2], column(last[2]), last[3])
+            source, target, last = (
+                column(source),
+                column(target),
+                (*last[:2], column(last[2]), last[3]),
+            )
         self.emit("filter", target, source, weights, windows, groups, first, last)
 
     def _by_winograd(self, job: Job, windows: Windows, last: tuple[Any, ...]) -> None:
@@ -310,12 +338,22 @@ class Lowering:
         expansion = job.named.get("expansion")
         widening = expansion and self.panels(self[expansion]), self.last(job, prefix="first_")
         means = self.make_rows(more[0], 1).rows(1) if more else None
-        self.emit("depthwise", self.make_rows(y, 1), means, source, *widening, weights, windows, last)
+        self.emit(
+            "depthwise", self.make_rows(y, 1), means, source, *widening, weights, windows, last
+        )
 
     def _conv_weight_grad(self, job: Job) -> None:
         x, gy = (self[value] for value in job.inputs)
         gw = self.make(job.outputs[0], _c_order(x.ndim))
-        self.emit("convolve_weight_grad", gw, x, gy, job.attrs["windows"], job.attrs["groups"], self.winograd)
+        self.emit(
+            "convolve_weight_grad",
+            gw,
+            x,
+            gy,
+            job.attrs["windows"],
+            job.attrs["groups"],
+            self.winograd,
+        )
 
     def _attention(self, job: Job) -> None:
         (q, k, v), (y,) = (self[x] for x in job.inputs), job.outputs
@@ -325,7 +363,16 @@ class Lowering:
         offsets = self[job.named["offsets"]] if job.named else None
         # Heads that were cut from rows are mostly joined into rows again.
         order = q.order if q.ndim == y.ndim and q.runs_along(-1) else _c_order(y.ndim)
-        self.emit("attention", self.make(y, order), q, k, v, offsets, job.attrs["causal"], job.attrs["scale"])
+        self.emit(
+            "attention",
+            self.make(y, order),
+            q,
+            k,
+            v,
+            offsets,
+            job.attrs["causal"],
+            job.attrs["scale"],
+        )
 
     # Normalizations
 
@@ -344,7 +391,11 @@ class Lowering:
         (x, *vectors), (y, statistics), attrs = job.inputs, job.outputs, job.attrs
         axis, residual = attrs["axis"], job.named.get("residual")
         running = tuple(self[value] for name, value in job.named.items() if name != "residual")
-        operands = self.rows(x, axis), *map(self.vector, vectors), residual and self.rows(residual, axis)
+        operands = (
+            self.rows(x, axis),
+            *map(self.vector, vectors),
+            residual and self.rows(residual, axis),
+        )
         targets = self.make_rows(y, axis).rows(axis), self.make(statistics, (0,))
         constants = attrs["eps"], attrs["decay"], attrs.get("activation")
         self.emit("batch_norm", *targets, *operands, running, *constants)
@@ -352,7 +403,12 @@ class Lowering:
     def _batch_norm_grad(self, job: Job) -> None:
         (x, gy, statistics), (gx, *vectors) = job.inputs, job.outputs
         axis, addend = job.attrs["axis"], job.named.get("residual")
-        operands = self.rows(x, axis), self.rows(gy, axis), self[statistics], addend and self.rows(addend, axis)
+        operands = (
+            self.rows(x, axis),
+            self.rows(gy, axis),
+            self[statistics],
+            addend and self.rows(addend, axis),
+        )
         targets = self.make_rows(gx, axis).rows(axis), *(self.make(v, (0,)) for v in vectors)
         self.emit("batch_norm_grad", *targets, *operands, job.attrs["derivative"])
 
@@ -366,7 +422,7 @@ class Lowering:
         self.emit(job.op, inputs, tuple(self[y] for y in job.outputs))
 
     def _call(self, job: Job) -> None:
-        self._in_python(job, job.attrs["call"].orders or [_c_order(job.inputs[0].ndim)])
+        self._in_python(job, job.attrs["call"].orders)
 
     def _call_grad(self, job: Job) -> None:
         self._in_python(job, [self.orders.get(y) or _c_order(y.ndim) for y in job.outputs])

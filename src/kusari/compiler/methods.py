@@ -78,5 +78,7 @@ def choose_methods(jobs: list[Job], steady: set[Value], winograd: bool) -> None:
             continue
         rows, depth = size(y) // y.shape[-1] * uses[weights], weights.shape[0]
         is_worth = weights in steady or size(weights) <= _SMALL_WEIGHTS or rows >= 2 * _MANY_PIXELS
-        is_packed = weights.ndim == 2 and is_worth and depth <= 1 << 15 and not job.attrs.get("once")
+        is_packed = (
+            weights.ndim == 2 and is_worth and depth <= 1 << 15 and not job.attrs.get("once")
+        )
         job.attrs["method"] = "filter" if is_packed else "eager"

@@ -19,11 +19,19 @@ def reshaped(j: Jobs, x: Value, shape: tuple[int, ...]) -> Value:
         batch, width, groups, *rest = x.shape
         split = j.source(turn.inputs[0], "reshape")
         is_shuffle = turn.attrs["axes"] == (0, 2, 1, *range(3, x.ndim))
-        if is_shuffle and split and split.inputs[0].shape == shape == (batch, width * groups, *rest):
+        if (
+            is_shuffle
+            and split
+            and split.inputs[0].shape == shape == (batch, width * groups, *rest)
+        ):
             joined = split.inputs[0]
             parts = [j.cut(joined, 1, range(g * width, (g + 1) * width)) for g in range(groups)]
             if (job := j.source(joined, "assemble")) and job.attrs["fill"] is None:
-                parts = job.inputs if [p.shape for p in job.inputs] == [p.shape for p in parts] else parts
+                parts = (
+                    job.inputs
+                    if [p.shape for p in job.inputs] == [p.shape for p in parts]
+                    else parts
+                )
             return j.add("interleave", parts, shape)
     if (job := j.source(x, "matmul")) and x.ndim == 2 < len(shape) and shape[-1] == x.shape[1]:
         a, b = job.inputs
@@ -115,7 +123,10 @@ class _Matcher(Uses):
             return None
         y, beta = job.outputs[0], job.inputs[1]
         unit, gamma = sorted(scaled.inputs, key=size, reverse=True)
-        if not (quotient := self.take(unit, "div")) or not gamma.shape == beta.shape == y.shape[-1:]:
+        if (
+            not (quotient := self.take(unit, "div"))
+            or not gamma.shape == beta.shape == y.shape[-1:]
+        ):
             return None
         centred, deviation = quotient.inputs
         root, difference = self.take(deviation, "sqrt"), self.makers.get(centred)
@@ -126,7 +137,11 @@ class _Matcher(Uses):
         square = squares and self.take(squares, "mul")
         x, mean = difference.inputs
         if factor == 1 and square and square.inputs == [centred] * 2 and self._mean(mean) is x:
-            return Job("layer_norm", [x, gamma, beta], [y], {"eps": eps}) if x.shape == y.shape else None
+            return (
+                Job("layer_norm", [x, gamma, beta], [y], {"eps": eps})
+                if x.shape == y.shape
+                else None
+            )
         return None
 
     def attention(self, job: Job) -> Job | None:
@@ -166,8 +181,15 @@ def _with_activations(jobs: list[Job], kept: list[Value]) -> list[Job]:
     uses, gone = Uses(jobs, kept), set()
     for job in jobs:
         after = uses.only_reader(job.outputs[0]) if job.op == "batch_norm" else None
-        if after and after.formula in TAKEN_ALONG and after.outputs[0].shape == job.outputs[0].shape:
-            job.attrs["activation"], job.attrs["passes"] = after.attrs["formula"], after.attrs.get("passes")
+        if (
+            after
+            and after.formula in TAKEN_ALONG
+            and after.outputs[0].shape == job.outputs[0].shape
+        ):
+            job.attrs["activation"], job.attrs["passes"] = (
+                after.attrs["formula"],
+                after.attrs.get("passes"),
+            )
             job.outputs[0] = after.outputs[0]
             job.covers += after.covers
             gone.add(after)

@@ -31,7 +31,12 @@ class Mismatch(Exception):
 
 
 def _lowered(
-    jobs: list[Job], kept: list[Value], places: dict[Value, Place], frozen: set[Value], orders: Any, winograd: bool
+    jobs: list[Job],
+    kept: list[Value],
+    places: dict[Value, Place],
+    frozen: set[Value],
+    orders: Any,
+    winograd: bool,
 ) -> Lowering:
     jobs = [job.copy() for job in pruned(jobs, kept)]
     choose_methods(jobs, fusion.steady_values(jobs, frozen), winograd)
@@ -55,12 +60,16 @@ class Plan:
         packings: How often the weights were prepared.
     """
 
-    def __init__(self, recording: Recording, is_training: bool, is_frozen: bool, winograd: bool) -> None:
+    def __init__(
+        self, recording: Recording, is_training: bool, is_frozen: bool, winograd: bool
+    ) -> None:
         self.recording, self.is_frozen, self._winograd = recording, is_frozen, winograd
         self.wanted = [s for s in recording.sources if is_training and s.value in recording.wanted]
         wanted = {source.value for source in self.wanted}
         jobs, names = translated(recording.calls, recording.forms, wanted)
-        self.outputs = [names.get(r.value, r.value) for r in recording.results if r.position is None]
+        self.outputs = [
+            names.get(r.value, r.value) for r in recording.results if r.position is None
+        ]
         self._jobs = patterns.recognized(jobs, self.outputs, is_training)
         self._flows = gradients.flowing(self._jobs, wanted)
         self.saved = self._needed_backward() if is_training else []
@@ -84,7 +93,9 @@ class Plan:
 
     def _needed_backward(self) -> list[Value]:
         seeds = [(y, Value("", y.shape, y.dtype)) for y in self.outputs]
-        backward, grads = gradients.backward_of(self._jobs, self._flows, seeds, [s.value for s in self.wanted])
+        backward, grads = gradients.backward_of(
+            self._jobs, self._flows, seeds, [s.value for s in self.wanted]
+        )
         jobs = pruned(backward.list, filter(None, grads))
         made = {grad for _, grad in seeds} | backward.makers.keys()
         return list(dict.fromkeys(x for job in jobs for x in job.reads if x not in made))
@@ -113,18 +124,28 @@ class Plan:
         self._template += [None] * (self.preparation.count - len(self._template))
         own = [place.buffer for place in results]
         self.forward = Schedule(steps, self.preparation.count, own, lasting, self._flows)
-        self._bound = [(i, s) for i, s in enumerate(sources, 1) if self._places[s.value].buffer in used]
-        self._frozen = [(i, s) for i, s in enumerate(sources, 1) if self._places[s.value].buffer in prepared]
+        self._bound = [
+            (i, s) for i, s in enumerate(sources, 1) if self._places[s.value].buffer in used
+        ]
+        self._frozen = [
+            (i, s) for i, s in enumerate(sources, 1) if self._places[s.value].buffer in prepared
+        ]
         self._is_prepared = not preparing
         self.watch: Watch | None = None
 
     def _bind(self, slots: Slots, sources: list[tuple[int, Source]], leaves: Sequence[Any]) -> None:
         for slot, (value, position, order) in sources:
             array = peek(leaves[position])
-            if type(array) is not np.ndarray or array.shape != value.shape or array.dtype != value.dtype:
+            if (
+                type(array) is not np.ndarray
+                or array.shape != value.shape
+                or array.dtype != value.dtype
+            ):
                 raise Mismatch
             slots[slot] = conformed(array, order)
-            if value in self.recording.written and not (slots[slot] is array and array.flags.writeable):
+            if value in self.recording.written and not (
+                slots[slot] is array and array.flags.writeable
+            ):
                 raise Mismatch
 
     def _prepare(self, leaves: Sequence[Any]) -> None:
@@ -157,9 +178,15 @@ class Plan:
         self.forward.run(slots)
         return [give(slots) for give in self._give], slots
 
-    def _backward_for(self, given: tuple[bool, ...]) -> tuple[Schedule, list[Any], list[Any], list[Any]]:
-        seeds = [(y, Value("", y.shape, y.dtype)) for y, g in zip(self.outputs, given, strict=True) if g]
-        backward, grads = gradients.backward_of(self._jobs, self._flows, seeds, [s.value for s in self.wanted])
+    def _backward_for(
+        self, given: tuple[bool, ...]
+    ) -> tuple[Schedule, list[Any], list[Any], list[Any]]:
+        seeds = [
+            (y, Value("", y.shape, y.dtype)) for y, g in zip(self.outputs, given, strict=True) if g
+        ]
+        backward, grads = gradients.backward_of(
+            self._jobs, self._flows, seeds, [s.value for s in self.wanted]
+        )
         places = {x: self._places[x] for x in self.saved}
         # Buffers of the forward pass are never handed out, nor prepared.
         places = {x: p._replace(buffer=_as_given(p.buffer)) for x, p in places.items()}
@@ -186,7 +213,9 @@ class Plan:
 
     def backward(self, slots: Slots, gys: Sequence[Any]) -> list[Any]:
         """Return a new array or None for each of `wanted`. `slots` stay fit for another pass."""
-        given = tuple(gy is not None and y in self._flows for y, gy in zip(self.outputs, gys, strict=True))
+        given = tuple(
+            gy is not None and y in self._flows for y, gy in zip(self.outputs, gys, strict=True)
+        )
         with self._lock:
             if given not in self._backward:
                 self._backward[given] = self._backward_for(given)

@@ -80,7 +80,9 @@ class Program:
         if plan is None:
             with self._lock:
                 is_frozen = self._is_frozen and not self.expects_backward
-                plan = self._plan = Plan(self.recording, self.expects_backward, is_frozen, self._winograd)
+                plan = self._plan = Plan(
+                    self.recording, self.expects_backward, is_frozen, self._winograd
+                )
         return plan
 
     def run(self, leaves: list[Any]) -> Any:
@@ -196,7 +198,10 @@ class CompiledCall(Op):
         for call in recording.calls:
             if not call.outputs:  # static code has had its effect
                 continue
-            xs = [held.get(x) if x in held else Variable(x.array, requires_grad=False) for x in call.inputs]
+            xs = [
+                held.get(x) if x in held else Variable(x.array, requires_grad=False)
+                for x in call.inputs
+            ]
             for value, y in zip(call.outputs, call(xs), strict=True):  # type: ignore[arg-type]
                 if (node := ours.get(value)) is not None:
                     y = _grafted(y, node)

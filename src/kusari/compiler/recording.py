@@ -186,14 +186,19 @@ class Session:
 
     def _state(self) -> list[Any]:
         """Return what a call may not change, with the words for a change."""
-        generators = [each for each in self.surroundings.generators if each is not np.random.mtrand._rand]
+        generators = [
+            each for each in self.surroundings.generators if each is not np.random.mtrand._rand
+        ]
         data = [self.arguments, *(self.contents[position] for position in self.surroundings.data)]
         leaves: list[Any] = []
         return [
             ("it changes a gradient, a graph or a Parameter", list(map(_stamp, self.leaves))),
             ("it draws random numbers of its own", list(map(state_of, [random, *generators]))),
             ("it changes the configuration", repr({**vars(global_config), **vars(config)})),
-            ("it changes a list or dict of arrays", (described(data, leaves, []), [*map(id, leaves)])),
+            (
+                "it changes a list or dict of arrays",
+                (described(data, leaves, []), [*map(id, leaves)]),
+            ),
         ]
 
     def run(self) -> Any:
@@ -219,7 +224,7 @@ class Session:
             try:
                 out = self._eagerly()
             except Exception as error:
-                if not tracer.is_active or "Watched" not in str(error) and not _is_foreign(error):
+                if not tracer.is_active or ("Watched" not in str(error) and not _is_foreign(error)):
                     raise
                 # A compiled library has refused a stand-in for an array.
                 tracer.give_up(f"a library needs the array itself ({error})")
@@ -257,7 +262,9 @@ class Session:
     def _release(self) -> None:
         """Put the arrays themselves where the call has stored their stand-ins."""
         now = self.surroundings.read()
-        if len(now) == len(self.contents) and all(a is b for a, b in zip(now, self.contents, strict=True)):
+        if len(now) == len(self.contents) and all(
+            a is b for a, b in zip(now, self.contents, strict=True)
+        ):
             return
         for holder in self.surroundings.holders():
             replace_within(holder, _released, depth=2)
@@ -284,7 +291,9 @@ class Session:
         except Unreplayable as reason:
             self.refusal = str(reason)
 
-    def _results(self, items: list[Any], stand_ins: dict[int, Any]) -> tuple[list[Result], list[int]]:
+    def _results(
+        self, items: list[Any], stand_ins: dict[int, Any]
+    ) -> tuple[list[Result], list[int]]:
         tracer, results, numbers = self.tracer, [], {}
         positions = {value: position for position, value in self.values.items()}
         for item in items:
@@ -313,7 +322,9 @@ class Session:
         wanted = {
             value
             for value in self.values.values()
-            if value in tracer.nodes and tracer.nodes[value].requires_grad and value.dtype.kind == "f"
+            if value in tracer.nodes
+            and tracer.nodes[value].requires_grad
+            and value.dtype.kind == "f"
         }
         calls, flows = _with_stops(tracer, wanted, [result.value for result in results])
         used = {x for call in calls for x in call.inputs} | {result.value for result in results}
@@ -373,7 +384,9 @@ def _require_value(item: Any) -> Any:
     return item
 
 
-def _with_stops(tracer: Tracer, wanted: set[Value], results: list[Value]) -> tuple[list[Call], set[Value]]:
+def _with_stops(
+    tracer: Tracer, wanted: set[Value], results: list[Value]
+) -> tuple[list[Call], set[Value]]:
     """Return the calls, with a stop after each output that has been cut off from its gradient,
     and the values that have not.
 

@@ -77,7 +77,10 @@ class _PythonStep:
         seeds = zip((outputs[i] for i in self.attrs["given"]), arrays, strict=True)
         nodes = [inputs[i] for i in self.attrs["needs"]]
         grads = gradients_between(seeds, nodes)
-        return [np.zeros(x.shape, x.dtype) if g is None else g for x, g in zip(nodes, grads, strict=True)]
+        return [
+            np.zeros(x.shape, x.dtype) if g is None else g
+            for x, g in zip(nodes, grads, strict=True)
+        ]
 
     def _call_add(self, slots: Slots, arrays: list[Any]) -> Iterable[Any]:
         return [np.asarray(arrays[0] + arrays[1])]

@@ -72,7 +72,10 @@ def is_data(item: Any) -> bool:
     while pending:
         item = pending.pop()
         if is_operand(item):
-            if isinstance(item, Parameter) or type(getattr(item, "_data", [item])[0]) is not np.ndarray:
+            if (
+                isinstance(item, Parameter)
+                or type(getattr(item, "_data", [item])[0]) is not np.ndarray
+            ):
                 return False
             found = True
         elif (parts := parts_of(item)) is not None and (count := count + len(parts)) <= MOST_ITEMS:
@@ -196,7 +199,10 @@ class Surroundings:
                 if id(item) not in self._buffers:
                     self._buffers.add(id(item))
                     self.weights.append(item)
-            elif name in ("_params", "_persistent", "_device", "_compiled_methods") or (name, type(item)) == ("_children", set):
+            elif name in ("_params", "_persistent", "_device", "_compiled_methods") or (
+                name,
+                type(item),
+            ) == ("_children", set):
                 continue
             elif not (is_ours and name[0] == "_") or self._may_compute(item):
                 self._follow(item, f"{label}.{name}")
@@ -305,7 +311,9 @@ class Expectation:
         self._data: list[tuple[int, Any]] = []
         for position in surroundings.data:
             item, self._contents[position] = contents[position], ABSENT
-            self._data.append((position, type(item) if position in loose else described(item, [], [])))
+            self._data.append(
+                (position, type(item) if position in loose else described(item, [], []))
+            )
         self._open = frozenset(surroundings.data)
         self.complaint = ""
 

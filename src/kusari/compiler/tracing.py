@@ -312,7 +312,9 @@ class Tracer(seam.Guard):
 
         def run(*xs: Variable) -> Sequence[Variable]:
             fresh = object.__new__(kind)
-            others = (peek(x) if bare else x for x, bare in zip(xs[count:], arrays_only, strict=True))
+            others = (
+                peek(x) if bare else x for x, bare in zip(xs[count:], arrays_only, strict=True)
+            )
             vars(fresh).update(attributes(others) if arrays_only else attributes.tree)
             return fresh.apply(xs[:count])
 
@@ -321,7 +323,9 @@ class Tracer(seam.Guard):
         for x in held:
             if type(x) is Watched and x.value.kind != "result" and x.plain.flags.writeable:
                 self.undo.append(functools.partial(np.copyto, x.plain, x.plain.copy()))
-        results = self._record(call, [*inputs, *held], lambda *xs: FunctionNode.apply(node, xs[:count]))
+        results = self._record(
+            call, [*inputs, *held], lambda *xs: FunctionNode.apply(node, xs[:count])
+        )
         if self.is_active:
             if is_declared(kind, True):
                 call.form = _node_form(copy.copy(node), before, list(map(peek, unwatched(held))))
@@ -390,7 +394,9 @@ class Tracer(seam.Guard):
 
     def numpy(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Run one of NumPy's functions on watched arrays."""
-        if kwargs.get("out") is not None or (isinstance(function, np.ufunc) and len(args) > function.nin):
+        if kwargs.get("out") is not None or (
+            isinstance(function, np.ufunc) and len(args) > function.nin
+        ):
             self.give_up("it writes into an array")
         if not self.is_active or threading.get_ident() != self._thread:
             self.give_up("")
@@ -426,7 +432,11 @@ class Tracer(seam.Guard):
 
 def stop(x: Value, y: Value) -> Call:
     """Return a call that gives `x` without its gradient."""
-    return Call("stop", lambda x: [Variable(peek(x), requires_grad=False)], [x], [y])
+
+    def run(x: Variable) -> list[Variable]:
+        return [Variable(peek(x), requires_grad=False)]
+
+    return Call("stop", run, [x], [y], orders=[tuple(range(x.ndim))])
 
 
 def _refilled(cell: list[Any], array: Any) -> list[Any]:

@@ -38,7 +38,9 @@ class _FormBuilder(Builder):
         return self.held[id(array)]
 
     def like(self, op: str, node: Any, inputs: Sequence[Value]) -> Any:
-        return self(op, *inputs, **{name: getattr(node, name) for name in OPERATIONS[op].attributes})
+        return self(
+            op, *inputs, **{name: getattr(node, name) for name in OPERATIONS[op].attributes}
+        )
 
     def concat(self, xs: Sequence[Value], axis: int) -> Any:
         return self("concat", *xs, axis=axis)
@@ -79,7 +81,9 @@ def _rule(*names: str, derivative: bool = True) -> Callable[[Rule], Rule]:
 
 def _unary(name: str, formula: str = "", derivative: bool = True) -> None:
     def rule(j: Jobs, node: Node, x: Value, **constants: float) -> Value:
-        return j.map(formula or name, x, **dict(zip("p", map(float, constants.values()), strict=False)))
+        return j.map(
+            formula or name, x, **dict(zip("p", map(float, constants.values()), strict=False))
+        )
 
     _rule(name, derivative=derivative)(rule)
 
@@ -143,7 +147,12 @@ def _prelu(j: Jobs, node: Node, x: Value, slopes: Value) -> Value:
 def _arithmetic(j: Jobs, node: Node, a: Value, b: Value) -> Value:
     left, right, op = number(a), number(b), node.op
     if right is not None:
-        forms = {"add": (1.0, right), "sub": (1.0, -right), "mul": (right, -0.0), "div": (right, 0.0)}
+        forms = {
+            "add": (1.0, right),
+            "sub": (1.0, -right),
+            "mul": (right, -0.0),
+            "div": (right, 0.0),
+        }
         x, name = a, "over" if op == "div" else "affine"
     elif left is not None:
         forms = {"add": (1.0, left), "sub": (-1.0, left), "mul": (left, -0.0), "div": (left, 0.0)}
@@ -226,7 +235,11 @@ def _batch_norm(
     j: Jobs, node: Node, x: Value, *vectors: Value, axes: Any, eps: float, decay: float = 0.0
 ) -> Value:
     kept = [axis for axis in range(x.ndim) if axis not in axes]
-    if len(kept) != 1 or size(x) == x.shape[kept[0]] or any(v.kind != "parameter" for v in vectors[2:]):
+    if (
+        len(kept) != 1
+        or size(x) == x.shape[kept[0]]
+        or any(v.kind != "parameter" for v in vectors[2:])
+    ):
         raise NotNative
     named = dict(zip(("running_mean", "running_var"), vectors[2:], strict=False))
     attrs = {"axis": kept[0], "eps": float(eps), "decay": float(decay)}

@@ -72,7 +72,9 @@ class Watched:
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         if method == "at":
             self._read(f"{ufunc.__name__}.at")
-        return self.tracer.numpy(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+        return self.tracer.numpy(
+            ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs
+        )
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in _OF_THE_SHAPE:
@@ -95,16 +97,14 @@ def _reading(name: str) -> Callable[..., Any]:
     return lambda self, *args: getattr(self._read(name.strip("_")), name)(*unwatched(args))
 
 
-for _name in "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split():
+for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]:
     _function = getattr(operator, f"__{_name}__")
     setattr(Watched, f"__{_name}__", _recorded(_function))
     setattr(Watched, f"__r{_name}__", _recorded(_function, reflected=True))
     setattr(Watched, f"__i{_name}__", _reading(f"__i{_name}__"))
-for _name in "eq ne lt le gt ge neg pos abs invert".split():
+for _name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"]:
     setattr(Watched, f"__{_name}__", _recorded(getattr(operator, _name)))
-for _name in (
-    "bool int float complex index contains setitem divmod repr str format copy deepcopy reduce_ex"
-).split():
+for _name in ["bool", "int", "float", "complex", "index", "contains", "setitem", "divmod", "repr", "str", "format", "copy", "deepcopy", "reduce_ex"]:
     setattr(Watched, f"__{_name}__", _reading(f"__{_name}__"))
 
 

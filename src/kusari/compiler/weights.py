@@ -85,7 +85,12 @@ class Watch:
             if self._marks[i] is None:
                 self.exposed.append(weight)
             if type(peek(weight)) is np.ndarray:
-                found = weight.shape, weight.dtype, peek(weight).strides, fingerprint([peek(weight)])
+                found = (
+                    weight.shape,
+                    weight.dtype,
+                    peek(weight).strides,
+                    fingerprint([peek(weight)]),
+                )
             else:
                 found = None
             changed |= found is None or found != self._prints[i]
