@@ -3,7 +3,6 @@
 #include "convolution/algorithms.h"
 #include "kernels/rows.h"
 #include "plans/step.h"
-#include "sequences/attention.h"
 
 namespace kusari::plans {
 namespace {
@@ -80,22 +79,6 @@ Work matmul(const Place& y, const Place& a, const Place& b, const Optional& bias
   };
 }
 STEP(matmul);
-
-Work attention(const Place& y, const Place& q, const Place& k, const Place& v,
-               const Optional& offsets, bool causal, double scale) {
-  const Attention shapes(q.unbound(), k.unbound(), v.unbound(),
-                         offsets ? std::optional(offsets->unbound()) : std::nullopt, causal, scale);
-  require(y.shape == shapes.result_shape());
-  return [=](Frame frame) {
-    Attention job = shapes;
-    job.q.data = q.at(frame);
-    job.k.data = k.at(frame);
-    job.v.data = v.at(frame);
-    job.offsets.data = at(offsets, frame);
-    job.run(y.in(frame), nullptr);
-  };
-}
-STEP(attention);
 
 void require_like_matrices(const Place& y, const Place& x) {
   require(x.rank() == 2 && y.shape == x.shape);

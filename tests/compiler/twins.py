@@ -19,7 +19,7 @@ def replays(fast):
 
 
 def steps_of(fast):
-    (program,) = getattr(fast, "_compiled", fast)._programs
+    program = max(getattr(fast, "_compiled", fast)._programs, key=lambda each: each.replays)
     return [step.name for _, part in program.plan.schedules() for step, _ in part.steps]
 
 

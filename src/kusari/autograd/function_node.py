@@ -84,7 +84,7 @@ class FunctionNode:
     def apply(self, inputs: Iterable[Operand]) -> tuple[Variable, ...]:
         """Compute the outputs, and add this node to the graph unless backprop is off."""
         if thread_hooks.tracer is not None:
-            return thread_hooks.tracer.apply(self, inputs)  # type: ignore[no-any-return]
+            return thread_hooks.tracer.apply(self, inputs)
         # Every operation runs this, so the common case is written out without helper calls.
         values, nodes = [], []
         rank, requires_grad, plain, x = 0, False, True, None

@@ -68,7 +68,8 @@ def _label(leaves: list[Any]) -> str:
     arrays = ", ".join(f"{x.dtype}{list(x.shape)}" for x in leaves[:6]) + ", ..." * (
         len(leaves) > 6
     )
-    return f"({arrays}) with train={bool(config.train)}, enable_backprop={bool(config.enable_backprop)}"
+    modes = f"train={bool(config.train)}, enable_backprop={bool(config.enable_backprop)}"
+    return f"({arrays}) with {modes}"
 
 
 class Compiled:
@@ -254,7 +255,7 @@ def _compiled_class(plain: Any) -> Any:
             return self._compiled.__call__(*args, **kwargs)
 
         def explain(self, rows: int | None = 30) -> str:
-            return self._compiled.explain(rows)  # type: ignore[no-any-return]
+            return self._compiled.explain(rows)
 
         def __copy__(self) -> Any:
             return compile(copy.copy(self.__wrapped__))
@@ -291,7 +292,7 @@ def compile(model: Callable[..., Any]) -> Any:
         return model
     if not isinstance(model, Link):
         return Compiled(model)
-    twin = object.__new__(_compiled_class(type(model)))
+    twin = object.__new__(_compiled_class(type(model)))  # type: ignore[arg-type]
     for name, value in (
         ("__dict__", vars(model)),
         ("__wrapped__", model),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import types
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from kusari.autograd import Variable
 
 PLAIN = frozenset({int, bool, str, bytes, type(None), type(...), range})
 _NUMBERS = (float, complex, np.generic)
-_VALUES = (*PLAIN, *_NUMBERS, np.dtype, enum.Enum, slice, frozenset)
+_VALUES: Any = (*PLAIN, *_NUMBERS, np.dtype, enum.Enum, slice, frozenset)
 
 
 class Unreplayable(Exception):
@@ -36,7 +35,7 @@ def parts_of(item: Any) -> Any:
     return item.values() if isinstance(item, dict) else None
 
 
-def described(item: Any, leaves: list[Any], others: list[Any]) -> Hashable:
+def described(item: Any, leaves: list[Any], others: list[Any]) -> Any:
     """Describe a tree. Its arrays and Variables join `leaves`, and its other objects `others`."""
     kind = type(item)
     if kind is np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from kusari.compiler.jobs import FLOAT
 from kusari.compiler.lowering import Step
@@ -22,9 +23,9 @@ def _how(step: Step, is_native: bool) -> str:
 
 def _table(title: str, schedule: Schedule, most: int | None) -> Iterator[str]:
     """List the steps that are alike together, from the slowest."""
-    seconds: Counter[tuple[str, ...]] = Counter()
-    counts: Counter[tuple[str, ...]] = Counter()
-    places = {}
+    seconds: Counter[Any] = Counter()
+    counts: Counter[Any] = Counter()
+    places: dict[Any, str] = {}
     eager = 0
     for step, is_native, spent in schedule.timings():
         job, eager = step.job, eager + (not is_native)
@@ -35,15 +36,16 @@ def _table(title: str, schedule: Schedule, most: int | None) -> Iterator[str]:
         places.setdefault(row, job.path if job else "")
     total = sum(seconds.values())
     yield (
-        f"  {title}: {len(schedule.steps) - eager} native steps and {eager} eager ones, in an arena "
-        f"of {schedule.floats / 2**18:.1f} MiB. "
+        f"  {title}: {len(schedule.steps) - eager} native steps and {eager} eager ones, "
+        f"in an arena of {schedule.floats / 2**18:.1f} MiB. "
         + (f"They took {1e3 * total:.3f} ms." if total else "")
     )
     rows = [row for row, _ in seconds.most_common()]
     shown = [row for i, row in enumerate(rows) if most is None or i < most or row[0][:5] == "eager"]
     for row in shown:
         time = f"{1e3 * seconds[row]:8.3f} ms {seconds[row] / total:4.0%}" if total else ""
-        yield f"    {time} {counts[row]:4}x {row[0]:16} {row[1]:16} {row[2]}  {places[row]}".rstrip()
+        cells = f"{counts[row]:4}x {row[0]:16} {row[1]:16} {row[2]}  {places[row]}"
+        yield f"    {time} {cells}".rstrip()
     if len(shown) < len(rows):
         yield f"    and {len(rows) - len(shown)} quicker kinds of step"
 

@@ -67,7 +67,7 @@ class Backward(Jobs):
         pieces = self._pieces.pop(x, [])
         while pieces:
             apart: list[tuple[Region, Value]] = []
-            rest = []
+            rest: list[tuple[Region, Value]] = []
             for piece in pieces:
                 fits = all(_are_apart(piece[0], other) for other, _ in apart)
                 (apart if fits else rest).append(piece)

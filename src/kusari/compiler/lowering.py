@@ -122,7 +122,7 @@ class Lowering:
         self.places[y] = place
         return place
 
-    def make_rows(self, y: Value, axis: int) -> Place:
+    def make_rows(self, y: Value, axis: int) -> Any:
         return self.make(y, channels_last(y.ndim, axis), lambda place: place.rows(axis))
 
     def copied(self, place: Place, order: Order) -> Place:
@@ -144,7 +144,7 @@ class Lowering:
         return self.with_rows(x, axis).rows(axis)
 
     def vector(self, x: Value | None) -> Place | None:
-        return x and self.in_order(x)
+        return None if x is None else self.in_order(x)
 
     def pack(self, name: str, weights: Place, floats: int, option: int) -> Place:
         if (key := (weights, name, option)) not in self._copies:
@@ -241,7 +241,7 @@ class Lowering:
 
     # Products
 
-    def last(self, job: Job, residual: Place | None = None, prefix: str = "") -> tuple[Any, ...]:
+    def last(self, job: Job, residual: Any = None, prefix: str = "") -> tuple[Any, ...]:
         scale, shift = (self.vector(job.named.get(prefix + name)) for name in ("scale", "shift"))
         if scale and not shift:
             shift = self.constant(np.full(scale.shape, -0.0, FLOAT))
@@ -257,7 +257,7 @@ class Lowering:
             )
             residual = job.named.get("residual")
             last = self.last(job, residual and _matrix_as_images(self.rows(residual, axis)))
-            target = _matrix_as_images(self.make_rows(y, axis).rows(axis))  # type: ignore[arg-type]
+            target = _matrix_as_images(self.make_rows(y, axis).rows(axis))
             self.emit("filter", target, x, weights, _pointwise(x.shape[2:]), 1, (None,) * 3, last)
             return
         left, right, bias = self[a], self[b], self.vector(job.named.get("shift"))
@@ -372,6 +372,7 @@ class Lowering:
             offsets,
             job.attrs["causal"],
             job.attrs["scale"],
+            not spelled_out,
         )
 
     # Normalizations

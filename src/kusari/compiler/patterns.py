@@ -151,7 +151,7 @@ class _Matcher(Uses):
         scores, v = softmax.inputs[0], job.inputs[1]
         ways: list[tuple[Value, Any]] = [(scores, None)]
         if masking := self.take(scores, "add"):
-            ways = [tuple(masking.inputs), tuple(masking.inputs[::-1])]  # type: ignore[list-item]
+            ways = [tuple(masking.inputs), tuple(masking.inputs[::-1])]
         for scaled, offsets in ways:
             product, scale, shift = self.peeled(scaled)
             first = self.take(product, "matmul")

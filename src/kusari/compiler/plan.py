@@ -11,7 +11,7 @@ import numpy as np
 
 from kusari.autograd import peek
 from kusari.compiler import fusion, gradients, patterns
-from kusari.compiler.jobs import Job, pruned, size
+from kusari.compiler.jobs import VIEWS, Job, pruned, size
 from kusari.compiler.lowering import Lowering
 from kusari.compiler.methods import choose_methods
 from kusari.compiler.places import Buffer, Order, Place, dense
@@ -73,6 +73,10 @@ class Plan:
         self._jobs = patterns.recognized(jobs, self.outputs, is_training)
         self._flows = gradients.flowing(self._jobs, wanted)
         self.saved = self._needed_backward() if is_training else []
+        self.retained = set(self.saved)  # and what they are views of
+        for job in reversed(self._jobs):
+            if job.op in VIEWS and job.outputs[0] in self.retained:
+                self.retained.add(job.inputs[0])
         frozen = {s.value for s in recording.sources if s.value.kind == "parameter" and is_frozen}
         frozen -= recording.written
 
@@ -120,7 +124,7 @@ class Plan:
                 self._shared.append((buffer.slot, key, buffer.size))
         own = [buffer for buffer in steady if buffer.slot in (None, -1)]
         self.preparation = Schedule(preparing, len(self._template), own, (), set())
-        self._steady = [buffer.slot for buffer in steady]
+        self._steady: list[Any] = [buffer.slot for buffer in steady]
         self._template += [None] * (self.preparation.count - len(self._template))
         own = [place.buffer for place in results]
         self.forward = Schedule(steps, self.preparation.count, own, lasting, self._flows)
@@ -163,7 +167,7 @@ class Plan:
         self.preparation.run(slots)
         template = self._template.copy()
         for slot in self._steady:
-            template[slot] = slots[slot]  # type: ignore[index]
+            template[slot] = slots[slot]
         self._template, self._is_prepared = template, True
         self.packings += 1
 

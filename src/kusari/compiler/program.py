@@ -150,9 +150,8 @@ class CompiledCall(Op):
 
     def _warn_of_updates(self) -> None:
         if self._made_at < clock[0]:
-            saved = set(self._plan.saved)
             for source, node in zip(self._sources, self.inputs, strict=True):
-                matters = source.value in saved or not saved
+                matters = source.value in self._plan.retained or not self._plan.wanted
                 if node._updated_at > self._made_at and matters and not node._warned_of_update:
                     node._warned_of_update = True
                     return diagnostics.warn_of_update(self, node.name or node.label)
@@ -214,7 +213,7 @@ class CompiledCall(Op):
 
 def _with_settings(settings: list[tuple[str, Any]], work: Any) -> None:
     if not settings:
-        return work()  # type: ignore[no-any-return]
+        return work()
     with using_config(*settings[0]):
         return _with_settings(settings[1:], work)
 
@@ -225,4 +224,4 @@ def _grafted(y: Variable, node: Any) -> Variable:
     (twin,) = creator.apply((y,))
     creator.outputs = (weakref.ref(node),)
     node.set_creator_node(creator)
-    return node.holding(peek(twin))  # type: ignore[no-any-return]
+    return node.holding(peek(twin))

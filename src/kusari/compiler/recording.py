@@ -152,7 +152,8 @@ class Session:
 
     def _watch_all(self) -> None:
         tracer, surroundings = self.tracer, self.surroundings
-        stand_ins, positions = {}, {}
+        stand_ins: dict[int, Any] = {}
+        positions: dict[int, int] = {}
         for position, x in enumerate(self.leaves):
             if id(x) in positions:
                 self.same.append((positions[id(x)], position))
@@ -294,7 +295,8 @@ class Session:
     def _results(
         self, items: list[Any], stand_ins: dict[int, Any]
     ) -> tuple[list[Result], list[int]]:
-        tracer, results, numbers = self.tracer, [], {}
+        tracer, numbers = self.tracer, {}
+        results: list[Result] = []
         positions = {value: position for position, value in self.values.items()}
         for item in items:
             if id(item) in numbers:
@@ -392,7 +394,7 @@ def _with_stops(
 
     If no gradient reaches any result, there is no need of stops, and `wanted` is emptied.
     """
-    flows, cut = set(wanted), set()
+    flows, cut = set(wanted), set[Value]()
     for call in tracer.calls:
         if call.name != "stop" and not flows.isdisjoint(call.inputs):
             for y in (y for y in call.outputs if y.dtype.kind == "f"):

@@ -120,7 +120,9 @@ class Schedule:
         lasting: Iterable[Buffer],
         flows: set[Value],
     ) -> None:
-        own, pooled, made = list(own), [], []
+        own = list(own)
+        pooled: list[Buffer] = []
+        made: list[Any] = []
         for position, step in enumerate(steps):
             for place in places_in(step.arguments):
                 buffer = place.buffer

@@ -318,7 +318,7 @@ class Expectation:
         self.complaint = ""
 
     def leaves(self) -> list[Any] | None:
-        """Return the arrays and Variables that the data slots hold now; None if more has changed."""
+        """Return the arrays and Variables now in the data slots; None if more has changed."""
         try:
             now, before = self.surroundings.read(), self._contents
         except (ValueError, RuntimeError):  # a variable was deleted, or another thread is at work

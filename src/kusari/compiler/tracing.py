@@ -10,6 +10,7 @@ import copy
 import dis
 import functools
 import inspect
+import itertools
 import operator
 import random
 import sys
@@ -28,6 +29,7 @@ from kusari.compiler.description import Unreplayable, is_operand, is_value
 from kusari.compiler.watched import Template, Watched, mapped, unwatched
 from kusari.configuration import config, using_config
 from kusari.functions.array.indexing import GetItem
+from kusari.functions.array.shapes import Identity
 from kusari.functions.evaluation.scores import ClassificationSummary
 from kusari.functions.forgetting import Forget
 from kusari.graph import Node, Value
@@ -112,7 +114,7 @@ def _shape_reads(code: Any) -> frozenset[int]:
     steps = list(dis.get_instructions(code))
     return frozenset(
         offset
-        for step, following in zip(steps, steps[1:], strict=False)
+        for step, following in itertools.pairwise(steps)
         if step.opname == following.opname == "LOAD_ATTR" and following.argval in _OF_THE_SHAPE
         for offset in range(step.offset, following.offset)
     )
@@ -288,13 +290,8 @@ class Tracer(seam.Guard):
 
     def _passed_on(self, y: Variable) -> Variable:
         """Return a Variable of its own for one that a function has handed back as it was."""
-        from kusari.functions.array.shapes import Identity
-
-        thread_hooks.tracer = None
-        try:
-            return Identity().apply((y._node.holding(unwatched(peek(y))),))[0]
-        finally:
-            thread_hooks.tracer = self
+        bare = y._node.holding(unwatched(peek(y)))
+        return self._unwatched(lambda: Identity().apply((bare,))[0])
 
     def apply(self, node: FunctionNode, inputs: Any) -> tuple[Variable, ...]:
         """Take the place of `FunctionNode.apply`."""
@@ -307,7 +304,8 @@ class Tracer(seam.Guard):
         attributes = Template(dict(vars(node)), held, is_traced)
         vars(node).update(unwatched(vars(node)))
         if not self._is_recording():
-            return FunctionNode.apply(node, map(self._bare, inputs))
+            bare = list(map(self._bare, inputs))
+            return self._unwatched(lambda: FunctionNode.apply(node, bare))
         count, arrays_only = len(inputs), [not isinstance(x, Variable) for x in held]
 
         def run(*xs: Variable) -> Sequence[Variable]:
@@ -363,7 +361,8 @@ class Tracer(seam.Guard):
 
         call.run, call.details = run, arguments.tree
         if not self._is_recording():
-            results = perform(*map(self._bare, operands))
+            bare = list(map(self._bare, operands))
+            results = self._unwatched(lambda: perform(*bare))
         else:
             results = self._record(call, operands, perform)
         return made[0](iter(results))
@@ -379,18 +378,18 @@ class Tracer(seam.Guard):
     def operation(self, node: Node, xs: Sequence[Variable], attrs: dict[str, Any]) -> Any:
         """Run a node of a graph that has been loaded."""
         if not any(type(peek(x)) is Watched for x in xs) and not node.effect:
-            return self._on_constants(lambda: compute(node, xs, attrs))
+            return self._unwatched(lambda: compute(node, xs, attrs))
         call = Call(node.op, compute, [], form=lambda g, *inputs: g(node.op, *inputs, **attrs))
         if node.effect == "statistics":
             call.held = 2
         return self._function(call, lambda *xs: tuple(compute(node, xs, attrs)), xs, {})
 
-    def _on_constants(self, work: Callable[[], Any]) -> Any:
+    def _unwatched(self, work: Callable[[], Any]) -> Any:
         thread_hooks.tracer = None
         try:
             return work()
         finally:
-            thread_hooks.tracer = self if self.is_active else None
+            thread_hooks.tracer = self if self.is_active and not self.is_busy else None
 
     def numpy(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Run one of NumPy's functions on watched arrays."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kusari.autograd import Variable, peek
 from kusari.compiler import patterns
 from kusari.compiler.jobs import FLOAT, Job, Jobs, new, number, size
 from kusari.compiler.tracing import Call
@@ -55,7 +56,9 @@ def forms_of(calls: list[Call]) -> dict[Call, Form]:
     forms = {}
     for call in calls:
         form, call.form = call.form, None
-        if form is None or not all(map(_suits, call.inputs + call.outputs)):
+        has_mask = call.name.endswith("attention") and call.inputs[-1].dtype == bool
+        operands = call.inputs[: len(call.inputs) - has_mask]
+        if form is None or not all(map(_suits, operands + call.outputs)):
             continue
         g = _FormBuilder()
         g.shapes, g.held = [y.shape for y in call.outputs], {}
@@ -259,12 +262,29 @@ def _layer_norm(j: Jobs, node: Node, x: Value, gamma: Value, beta: Value, eps: f
     return j.add("layer_norm", [x, gamma, beta], x.shape, eps=float(eps))
 
 
+def _to_offsets(allowed: Variable) -> list[Variable]:
+    return [Variable(np.where(peek(allowed), FLOAT.type(0), FLOAT.type(-math.inf)))]
+
+
+def _offsets(j: Jobs, mask: Value) -> Value:
+    call = Call("mask", _to_offsets, [], orders=[tuple(range(mask.ndim))])
+    covers, j.covers = j.covers, ["mask"]
+    offsets = j.add("call", [mask], mask.shape, call=call, flows=False)
+    j.covers = covers
+    return offsets
+
+
 @_rule("attention", derivative=False)
 def _attention(j: Jobs, node: Node, *xs: Value, causal: bool, scale: float | None) -> Value:
-    if len(xs) > 3:  # what a mask hides may hold NaN
+    if causal and xs[0].shape[-2] > xs[1].shape[-2]:
         raise NotNative
+    named = {}
+    for mask in xs[3:]:
+        named["offsets"] = mask if mask.dtype == FLOAT else _offsets(j, mask)
     scale = xs[0].shape[-1] ** -0.5 if scale is None else float(scale)
-    return j.add("attention", xs, node.outputs[0].shape, causal=bool(causal), scale=scale)
+    return j.add(
+        "attention", xs[:3], node.outputs[0].shape, named, causal=bool(causal), scale=scale
+    )
 
 
 def _natively(j: Jobs, call: Call, form: Form, names: dict[Value, Value], flows: bool) -> None:

@@ -26,6 +26,8 @@ _FUNCTIONS = {
     *(np.atleast_2d, np.broadcast_to, np.concatenate, np.expand_dims, np.flip, np.moveaxis),
     *(np.nan_to_num, np.pad, np.stack, np.take_along_axis, np.tile, np.tril, np.triu),
 }
+_BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_READS = "bool int float complex index contains setitem divmod repr str format copy reduce_ex"
 _OF_THE_SHAPE = {np.empty_like, np.zeros_like, np.ones_like, np.shape, np.ndim, np.size}
 
 
@@ -35,7 +37,7 @@ class Watched:
 
     __slots__ = ("__weakref__", "plain", "tracer", "value")
     __hash__ = None  # type: ignore[assignment]
-    __class__ = property(lambda self: np.ndarray)  # type: ignore[assignment]
+    __class__ = property(lambda self: np.ndarray)
 
     def __init__(self, plain: Any, value: Value, tracer: Tracer) -> None:
         self.plain, self.value, self.tracer = plain, value, tracer
@@ -97,14 +99,14 @@ def _reading(name: str) -> Callable[..., Any]:
     return lambda self, *args: getattr(self._read(name.strip("_")), name)(*unwatched(args))
 
 
-for _name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or", "xor", "lshift", "rshift"]:
+for _name in _BINARY.split():
     _function = getattr(operator, f"__{_name}__")
     setattr(Watched, f"__{_name}__", _recorded(_function))
     setattr(Watched, f"__r{_name}__", _recorded(_function, reflected=True))
     setattr(Watched, f"__i{_name}__", _reading(f"__i{_name}__"))
 for _name in ["eq", "ne", "lt", "le", "gt", "ge", "neg", "pos", "abs", "invert"]:
     setattr(Watched, f"__{_name}__", _recorded(getattr(operator, _name)))
-for _name in ["bool", "int", "float", "complex", "index", "contains", "setitem", "divmod", "repr", "str", "format", "copy", "deepcopy", "reduce_ex"]:
+for _name in _READS.split():
     setattr(Watched, f"__{_name}__", _reading(f"__{_name}__"))
 
 
