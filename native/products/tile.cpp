@@ -19,6 +19,15 @@ struct Tile {
   Index result_ahead;  // bytes from each row of the result to the one to fetch
 };
 
+#if defined(__aarch64__)
+// The tile has one register to spare. With the intrinsic, GCC loads too early and spills a sum.
+template <int Lane>
+KUSARI_INLINE Vec add_product(Vec sum, Vec right, Vec left) {
+  __asm__ volatile("fmla %0.4s, %1.4s, %2.s[%3]" : "+w"(sum) : "w"(right), "w"(left), "i"(Lane));
+  return sum;
+}
+#endif
+
 template <int Rows, int Vectors>
 void multiply_tile(const Tile& tile, const Depth& depth) {
   Vec sums[Rows][Vectors];
@@ -37,7 +46,25 @@ void multiply_tile(const Tile& tile, const Depth& depth) {
   const Index step = depth.step, right_step = tile.right_step, upcoming_step = tile.upcoming_step;
   for (Index run = 0; run < depth.runs; ++run) {
     const Index end = depth.offsets[run] + depth.run * step;
-    for (Index k = depth.offsets[run]; k != end; k += step) {
+    Index k = depth.offsets[run];
+#if defined(__aarch64__)
+    // NEON multiplies by any lane of a register, so one load serves four elements of the depth.
+    for (; step == 1 && k + kLanes <= end; k += kLanes) {
+      Vec factors[Rows];
+      unroll<Rows>([&](auto i) { factors[i] = load(a[i] + k); });
+      unroll<kLanes>([&](auto lane) {
+        unroll<Vectors>([&](auto j) {
+          const Vec right = load(b + j * kLanes);
+          unroll<Rows>(
+              [&](auto i) { sums[i][j] = add_product<lane.value>(sums[i][j], right, factors[i]); });
+        });
+        b += right_step;
+      });
+      fetch(upcoming);
+      upcoming += kLanes * upcoming_step;
+    }
+#endif
+    for (; k != end; k += step) {
       Vec row[Vectors];
 #pragma GCC unroll 4
       for (int j = 0; j < Vectors; ++j) row[j] = load(b + j * kLanes);

@@ -5,9 +5,15 @@
 
 namespace kusari {
 
-// A tile of the result that fits in registers.
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int kRegisters = 32;
+#else
+constexpr int kRegisters = 16;
+#endif
+
+// A tile of the result takes three quarters of the vector registers, and the factors the rest.
 constexpr int kTileRows = 6;
-constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int kTileVectors = kRegisters * 3 / 4 / kTileRows;
 constexpr Index kPanel = kTileVectors * kLanes;
 
 // Where a row of the left factor has its elements: `runs` runs of `run` elements that lie `step`
