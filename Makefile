@@ -1,6 +1,11 @@
 # Every target sets up what it needs, inside this folder.
+# A Python that is named, as in `make test PYTHON=python3.15`, gets an environment of its own.
+ifdef PYTHON
+SUFFIX := -$(shell $(PYTHON) -c 'import sys; print(sys.version.split()[0] + sys.abiflags)')
+endif
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv$(SUFFIX)
+BIN := $(VENV)/bin
 NATIVE := $(shell find native -type f) pyproject.toml
 BUILD_TOOLS := scikit-build-core numpy cmake ninja
 # Without isolation and with a lasting build folder, only changed sources are compiled again.
@@ -8,18 +13,23 @@ INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-is
 	-Cbuild-dir=build/$(2)
 
 .PHONY: demo test test-cupy lint sanitize bench conformance conformance-nnp conformance-libraries clean
+PLATFORM_TESTS := test-windows test-arm test-clang test-wheel test-lowest
+.PHONY: $(PLATFORM_TESTS)
 
-demo: .venv/demo.stamp
+demo: $(VENV)/demo.stamp
 	$(BIN)/kusari demo
 
-test: .venv/test.stamp
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n auto
+test: $(VENV)/test.stamp
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n auto $(ARGS)
 
-test-cupy: .venv/test.stamp build/cupy/ready
+test-cupy: $(VENV)/test.stamp build/cupy/ready
 	PYTHONPATH=build/cupy LD_LIBRARY_PATH=build/cupy/nvidia/cuda_nvrtc/lib \
 		$(BIN)/pytest -q -n auto tests/idle_gpu/test_*.py
 
-lint: .venv/test.stamp .venv/lint.stamp
+$(PLATFORM_TESTS): test-%: .venv-platforms/ready
+	@platforms/$*.sh $(ARGS)
+
+lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -34,15 +44,15 @@ sanitize: .venv-sanitize/ready
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 		.venv-sanitize/bin/pytest -q -n auto --capture=sys --timeout 900 tests/kernels
 
-bench: .venv/test.stamp .venv-torch/ready
+bench: $(VENV)/test.stamp .venv-torch/ready
 	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)
 
 # Chainer 7.8.1 needs Python 3.11; CHAINER_PYTHON names one that is not on PATH.
-conformance: .venv/test.stamp .venv-chainer/ready conformance-nnp
+conformance: $(VENV)/test.stamp .venv-chainer/ready conformance-nnp
 	$(BIN)/python -m conformance.compare .venv-chainer/bin/python $(ARGS)
 
 # NNabla 1.39 needs Python 3.10: one on PATH, one that NNABLA_PYTHON names, or micromamba.
-conformance-nnp: .venv/test.stamp .venv-nnabla/ready
+conformance-nnp: $(VENV)/test.stamp .venv-nnabla/ready
 	$(BIN)/python -m conformance.nnp_functions .venv-nnabla/bin/python
 	$(BIN)/python -m conformance.nnp_exports .venv-nnabla/bin/python
 
@@ -53,20 +63,26 @@ conformance-libraries: .venv-chainer/libraries .venv-libraries/libraries
 clean:
 	rm -rf build .venv .venv-*
 
-.venv/ready .venv-sanitize/ready:
+$(VENV)/ready .venv-sanitize/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q 'pip>=23.1' $(BUILD_TOOLS)
 	touch $@
 
-.venv/%.stamp: .venv/ready $(NATIVE)
+$(VENV)/%.stamp: $(VENV)/ready $(NATIVE)
 	@echo "Building Kusari; the first time takes a minute or two."
-	$(call INSTALL,.venv,editable) -e '.[$*]'
+	$(call INSTALL,$(VENV),editable$(SUFFIX)) -e '.[$*]'
 	$(BIN)/python -m compileall -q src
 	touch $@
 
 # Outside .venv, where `make test` would take it for a broken installation.
-build/cupy/ready: .venv/ready tests/idle_gpu/requirements.txt
+build/cupy/ready: $(VENV)/ready tests/idle_gpu/requirements.txt
 	$(BIN)/pip install -q --no-deps --no-compile --upgrade --target $(@D) -r $(word 2,$^)
+	touch $@
+
+.venv-platforms/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install -q 'pip>=23.1' $(BUILD_TOOLS) abi3audit auditwheel patchelf uv \
+		$$(grep -o 'ziglang==[0-9.]*' $<)
 	touch $@
 
 .venv-torch/ready:

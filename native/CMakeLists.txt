@@ -1,19 +1,30 @@
 cmake_minimum_required(VERSION 3.26)
-project(kusari LANGUAGES CXX)
+include(compiler.cmake)
+project(kusari LANGUAGES NONE)
+require_compiler()
 
 # Free-threaded Python has no stable ABI, and scikit-build-core then leaves the component empty.
 if(SKBUILD AND NOT SKBUILD_SABI_COMPONENT)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  set(components Development.Module)
 else()
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+  set(components Development.SABIModule)
   set(stable_abi USE_SABI 3.11)
+endif()
+if(NOT CMAKE_CROSSCOMPILING)
+  list(PREPEND components Interpreter)
+endif()
+find_package(Python 3.11 COMPONENTS ${components})
+if(NOT Python_FOUND)
+  message(FATAL_ERROR
+    "Building Kusari needs the headers of Python 3.11 or later, and they were not found. "
+    "Install python3-dev (Debian, Ubuntu) or python3-devel (Fedora), and try again.")
 endif()
 find_package(Threads REQUIRED)
 
 # FindPython's own NumPy target would tie the modules to one version of Python on Windows.
 if(NOT KUSARI_NUMPY_INCLUDE)
   execute_process(
-    COMMAND ${Python_EXECUTABLE} -c "import numpy; print(numpy.get_include())"
+    COMMAND "${Python_EXECUTABLE}" -c "import numpy; print(numpy.get_include())"
     OUTPUT_VARIABLE KUSARI_NUMPY_INCLUDE OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endif()
 

@@ -30,7 +30,10 @@ bool read_array(PyObject* object, int type, Array<T>& value) {
   if (!PyArray_CheckExact(object)) return false;
   auto* array = reinterpret_cast<PyArrayObject*>(object);
   const int rank = PyArray_NDIM(array);
-  if (PyArray_TYPE(array) != type || rank > kMostAxes || !PyArray_ISBEHAVED_RO(array)) return false;
+  // On Windows, int and long are both int32, under two numbers.
+  const bool has_type =
+      PyArray_TYPE(array) == type || (type == NPY_INT32 && PyArray_TYPE(array) == NPY_INT);
+  if (!has_type || rank > kMostAxes || !PyArray_ISBEHAVED_RO(array)) return false;
   value.data = static_cast<T*>(PyArray_DATA(array));
   value.shape.rank = value.strides.rank = rank;
   for (int axis = 0; axis < rank; ++axis) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 
@@ -22,6 +23,8 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a subcommand, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe's code page on Windows lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="kusari", description=kusari.__doc__)
     parser.add_argument("--version", action="version", version=f"kusari {kusari.__version__}")

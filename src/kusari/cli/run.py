@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import os
 import re
+import signal
 import sys
 
 from kusari import compat
 from kusari.kernels import native
+from kusari.utils.terminal import KEYBOARD_SIGNALS
 
 
 def _ignores_environment(argv: list[str]) -> bool:
@@ -39,6 +41,20 @@ def _chainer_option(argv: list[str]) -> tuple[str, list[str]]:
     return "7", argv
 
 
+def _stand_in_for(command: list[str], environment: dict[str, str]) -> int:
+    """Run a child on Windows as if this process had become it."""
+    import subprocess
+
+    from kusari.utils.windows import end_with_this_process
+
+    for number in KEYBOARD_SIGNALS:  # the console sends these to the child too, which decides
+        signal.signal(number, lambda *_: None)
+    with subprocess.Popen(command, env=environment) as child:
+        end_with_this_process(child.pid)
+        status = child.wait()
+    return status - 2**32 if status >= 2**31 else status  # sys.exit takes a 32-bit long
+
+
 def main(argv: list[str]) -> int:
     version, argv = _chainer_option(argv)
     if not re.fullmatch(r"[1-7](\.\d+)*", version):
@@ -54,8 +70,6 @@ def main(argv: list[str]) -> int:
     if native.module is None:  # this process has given the warning
         environment["KUSARI_ISA"] = "none"
     command = [sys.executable, *argv]
-    if os.name == "nt":  # where exec would return to the shell at once
-        import subprocess
-
-        return subprocess.call(command, env=environment)
+    if sys.platform == "win32":  # where exec would return to the shell at once
+        return _stand_in_for(command, environment)
     os.execve(sys.executable, command, environment)

@@ -32,5 +32,6 @@ def guard() -> None:
     """In a rank of a job, let the others learn of its end whenever that comes."""
     if is_launched_rank():
         add_hook()
-        if "MPI_LOCALNRANKS" in os.environ:  # only MPICH's launcher sets it
+        # Only MPICH's launcher sets this. Windows has no alarm to end the wait.
+        if "MPI_LOCALNRANKS" in os.environ and hasattr(signal, "alarm"):
             atexit.register(_join_and_leave)

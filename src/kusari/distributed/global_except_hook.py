@@ -33,7 +33,8 @@ class _EndAllRanks:
         finally:
             if world:
                 world.Abort(1)
-            os.kill(os.getpid(), signal.SIGKILL)  # a launcher may overlook a mere exit status
+            # A launcher may overlook a mere exit status. On Windows, any signal kills.
+            os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     def _show(self, rank: int, details: tuple[Any, ...]) -> None:
         title = f"Rank {rank} has failed, so all ranks are stopped.\n"

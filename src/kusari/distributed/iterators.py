@@ -97,7 +97,7 @@ def create_synchronized_iterator(actual_iterator: Any, communicator: Communicato
     """Make the iterator shuffle alike on all ranks, which each hold data of the same length."""
     if not hasattr(actual_iterator, "order_sampler"):
         raise ValueError(f"A {type(actual_iterator).__name__} has no order_sampler to synchronize.")
-    seed = None if communicator.rank else np.random.randint(2**32 - 1)
+    seed = None if communicator.rank else np.random.randint(2**32 - 1, dtype=np.int64)
     sampler, channel = actual_iterator.order_sampler, communicator._channel
     mine = seed, len(actual_iterator.dataset), sampler is not None
     seeds, lengths, shuffled = zip(*channel.allgather("a synchronized iterator", mine), strict=True)

@@ -20,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from kusari.iterators.streams import seed_example
+from kusari.utils.terminal import KEYBOARD_SIGNALS
 
 _LENGTH = struct.Struct("Q")
 
@@ -79,7 +80,8 @@ def _exit_with_parent() -> None:
 
 def _serve(channel: socket.socket, inherited: list[Any], parent_handles_sigterm: bool) -> None:
     # A terminal or a job scheduler signals the whole group. The parent may still want a snapshot.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in KEYBOARD_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN if parent_handles_sigterm else signal.SIG_DFL)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     channel.setblocking(True)

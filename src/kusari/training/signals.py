@@ -10,7 +10,9 @@ import threading
 import warnings
 from typing import Any
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from kusari.utils.terminal import KEYBOARD_SIGNALS
+
+STOP_SIGNALS = (*KEYBOARD_SIGNALS, signal.SIGTERM)
 
 
 class HeldSignals:
@@ -37,7 +39,7 @@ class HeldSignals:
 
     def _note(self, number: int, frame: object) -> None:
         is_forked_child = os.getpid() != self._owner
-        if is_forked_child or (number == signal.SIGINT and self.received is not None):
+        if is_forked_child or (number in KEYBOARD_SIGNALS and self.received is not None):
             self.received = None
             self._restore()
             signal.raise_signal(number)

@@ -8,8 +8,11 @@ import os
 import re
 import stat
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
+
+from kusari.utils.notices import warn
 
 __all__ = ["DamagedFileError", "PathLike", "replacing", "tempdir"]
 
@@ -59,11 +62,58 @@ def blaming_the_file(name: str, describe: Callable[[Exception], str]) -> Iterato
         raise DamagedFileError(describe(error)) from error
 
 
+# Windows neither replaces nor deletes a file that any program has open.
+OPEN_FILES_ARE_LOCKED = sys.platform == "win32"
+_PATIENCE = 3.0  # seconds; virus scanners and indexers open each new file for a moment
+
+
+def _replace_patiently(scratch: str, target: str) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while time.monotonic() < deadline:
+        with contextlib.suppress(PermissionError):
+            return os.replace(scratch, target)
+        time.sleep(0.05)
+    stem, extension = os.path.splitext(target)
+    rescued = f"{stem}.unsaved-{os.urandom(3).hex()}{extension}"
+    os.rename(scratch, rescued)
+    raise PermissionError(
+        f"Cannot replace {target}: a program, perhaps this one, has it open, or it is read-only. "
+        f"It is unchanged, and the new contents are in {rescued}. Close it and save again."
+    )
+
+
+def _replace_or_overwrite(scratch: str, target: str) -> None:
+    try:
+        os.replace(scratch, target)
+    except PermissionError:
+        import shutil
+
+        try:
+            shutil.copyfile(scratch, target)  # most readers allow that
+        except PermissionError:
+            warn(f"{target} was not updated, because another program has locked it.")
+
+
+def remove_if_possible(path: PathLike) -> bool:
+    """Delete a file, and return False if it has to stay for now because it is open."""
+    try:
+        os.remove(path)
+    except FileNotFoundError:
+        pass
+    except PermissionError:
+        if not OPEN_FILES_ARE_LOCKED:
+            raise
+        return False
+    return True
+
+
 @contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[str]:
+def replacing(path: PathLike, *, is_report: bool = False) -> Iterator[str]:
     """Yield a scratch name to write to, which replaces `path` if the block succeeds.
 
-    The scratch file is hidden, lies in the same folder and keeps the extension.
+    The scratch file is hidden, lies in the same folder and keeps the extension. If Windows finds
+    `path` open, a report (which will be written again) is overwritten in place or skipped with a
+    warning. For any other file that is a `PermissionError`, which says where the contents went.
     """
     target = os.path.realpath(path)  # write through a symbolic link, as `open` would
     if os.path.exists(path) and not os.path.isfile(path):
@@ -77,12 +127,14 @@ def replacing(path: PathLike) -> Iterator[str]:
         yield scratch
         with open(scratch, "rb+") as written:
             os.fsync(written.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            os.chmod(scratch, stat.S_IMODE(os.stat(target).st_mode))
-        os.replace(scratch, target)
+        if OPEN_FILES_ARE_LOCKED:
+            (_replace_or_overwrite if is_report else _replace_patiently)(scratch, target)
+        else:
+            with contextlib.suppress(FileNotFoundError):
+                os.chmod(scratch, stat.S_IMODE(os.stat(target).st_mode))
+            os.replace(scratch, target)
     finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.remove(scratch)
+        remove_if_possible(scratch)
 
 
 def tempdir(*, ignore_errors: bool = False, **kwargs: Any) -> Any:

@@ -18,7 +18,7 @@ from kusari.distributed.communicators import Communicator
 from kusari.distributed.waits import CommunicationError
 from kusari.serializers.entries import entries_of
 from kusari.training import Extension, Trainer
-from kusari.utils.files import DamagedFileError
+from kusari.utils.files import DamagedFileError, remove_if_possible
 
 _RANKS_ENTRY, _RUN_ENTRY = "checkpointer/ranks", "checkpointer/run"
 
@@ -67,8 +67,7 @@ class _MultiNodeCheckpointer(Extension):
 
     def _remove(self, iterations: Any) -> None:
         for iteration in iterations:
-            with contextlib.suppress(FileNotFoundError):
-                os.remove(self._file(iteration))
+            remove_if_possible(self._file(iteration))
 
     def _settle_path(self, target: Any, path: Any = None) -> None:
         self.path = self.path or path or getattr(target, "out", None)

@@ -6,16 +6,14 @@ import datetime
 import sys
 import time
 from collections import deque
-from typing import Any, TextIO
+from typing import TextIO
 
-
-def _is_terminal(out: Any) -> bool:
-    return hasattr(out, "isatty") and bool(out.isatty())
+from kusari.utils.terminal import encodable, obeys_escape_codes
 
 
 def erase_below(out: TextIO) -> None:
     """Clear a bar that stands below the cursor."""
-    if _is_terminal(out):
+    if obeys_escape_codes(out):
         out.write("\033[J")
 
 
@@ -54,7 +52,7 @@ class ProgressBar:
     def update(self) -> None:
         lines = self.get_lines()
         self.erase_console()
-        self._out.write("".join(lines))
+        self._out.write(encodable("".join(lines), self._out))
         self.move_cursor_up(len(lines))
         self.flush()
 
@@ -66,7 +64,7 @@ class ProgressBar:
         erase_below(self._out)
 
     def move_cursor_up(self, n: int) -> None:
-        if _is_terminal(self._out):
+        if obeys_escape_codes(self._out):
             self._out.write(f"\033[{n}A")
 
     def flush(self) -> None:

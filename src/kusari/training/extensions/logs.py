@@ -14,6 +14,7 @@ from kusari.training.extensions.averaging import AveragingExtension, progress_of
 from kusari.training.extensions.console import erase_below
 from kusari.training.extensions.json_list import JsonListFile
 from kusari.training.storing import serialize_json, serialize_part
+from kusari.utils.terminal import encodable
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -113,7 +114,7 @@ class PrintReport(Extension):
         self._header, self._log_len = None, len(log)
         if text:
             erase_below(self._out)
-            self._out.write(text)
+            self._out.write(encodable(text, self._out))
             if hasattr(self._out, "flush"):
                 self._out.flush()
 

@@ -8,11 +8,13 @@ from contextlib import AbstractContextManager
 from kusari.utils.files import PathLike, replacing
 
 
-def output_file(folder: PathLike, filename: PathLike) -> AbstractContextManager[str]:
+def output_file(
+    folder: PathLike, filename: PathLike, *, is_report: bool = True
+) -> AbstractContextManager[str]:
     """Like `replacing`, for a name that may have folders of its own, which are made."""
     path = os.path.join(folder, filename)
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    return replacing(path)
+    return replacing(path, is_report=is_report)
 
 
 def write_text(folder: PathLike, filename: PathLike, text: str) -> None:

@@ -55,7 +55,7 @@ class Writer:
         self, filename: str, outdir: str, target: Any, savefun: Callable[..., Any], **kwds: Any
     ) -> None:
         """Have ``savefun(path, target, **kwds)`` write the file, whole or not at all."""
-        with output_file(outdir, filename) as scratch:
+        with output_file(outdir, filename, is_report=False) as scratch:
             savefun(scratch, target, **kwds)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import warnings
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from kusari.training.extensions import snapshot_files
 from kusari.training.extensions.snapshot_files import Series
 from kusari.training.extensions.snapshot_writers import SimpleWriter, frozen
 from kusari.utils.docstrings import shares
+from kusari.utils.files import remove_if_possible
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -116,9 +116,8 @@ class _Snapshot(Extension):
         if self._out is not None:
             series = Series(self.filename, self._out)
             for path in series.superseded(self._writes.finished(), self.n_retains):
-                self._writes.forget(path)
-                with contextlib.suppress(FileNotFoundError):
-                    os.remove(path)
+                if remove_if_possible(path):
+                    self._writes.forget(path)
 
     def finalize(self) -> None:
         if hasattr(self.writer, "finalize"):

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# Cross-builds the Windows wheel, installs it under Wine, and runs pytest there with the arguments.
+set -euo pipefail
+. platforms/common.sh
+root=$PWD/build/windows
+prefix=$root/python
+site=$prefix/Lib/site-packages
+
+need wine wine wine64
+foreign_python "$prefix" win-64
+packages "$site" windows pip -r pyproject.toml --extra test
+cross_wheel windows win-amd64 \
+    CMAKE_SYSTEM_NAME=Windows CMAKE_SYSTEM_PROCESSOR=AMD64 ZIG_TARGET=x86_64-windows-gnu \
+    Python_INCLUDE_DIR="$prefix/include" Python_SABI_LIBRARY="$prefix/libs/python3.lib" \
+    KUSARI_NUMPY_INCLUDE="$site/numpy/_core/include"
+publish
+
+# Wine's own C library lacks functions that NumPy needs, so Microsoft's goes first.
+export WINEPREFIX=$root/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml='
+export WINEPATH="Z:$prefix;Z:$prefix/Scripts"
+[ -d "$WINEPREFIX" ] || wine winecfg -v win10
+python() { wine "$prefix/python.exe" "$@" </dev/null 2>&1 | cat; }
+python -m pip install -q --no-index --no-deps --force-reinstall "$wheel"
+python -m pytest -q --timeout 600 "${@:-tests}"
