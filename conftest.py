@@ -1,12 +1,28 @@
+import sys
+
 import numpy as np
 import pytest
 
 import kusari
+from kusari.utils.extras import WITHOUT_WHEELS
 
 # Importing these files would turn `import chainer` on in the test process.
 collect_ignore = ["src/kusari/compat/site"]
 # These replace CUDA for the whole process, so they run only when they are named.
 collect_ignore += ["tests/idle_gpu"]
+
+
+class _SkipWithoutWheels:
+    """The last of Python's finders. It skips what imports a library that this Python cannot get."""
+
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        # Only an import counts: importlib.util.find_spec must still answer None.
+        if name in WITHOUT_WHEELS and sys._getframe(2).f_code.co_name == "_find_and_load_unlocked":
+            pytest.skip(f"{name} has no wheel for this Python", allow_module_level=True)
+
+
+sys.meta_path.append(_SkipWithoutWheels)
 
 
 @pytest.fixture

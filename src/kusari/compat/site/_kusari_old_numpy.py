@@ -20,6 +20,8 @@ _KINDS = {
 }
 _SLOT_IDS = {"__float__": 11, "__int__": 26}  # Py_nb_float and Py_nb_int, fixed by the stable ABI
 _NUMBER_SLOTS = 36
+# Positions in a class: of tp_as_number, and of tp_repr and tp_str (with their ids) on either side.
+_NUMBER_TABLE, _LANDMARKS = 10, {9: 66, 15: 70}
 
 
 class _Casts:
@@ -94,17 +96,17 @@ def _allow_one_element(cls, name):
     get_slot = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)(
         ("PyType_GetSlot", ctypes.pythonapi)
     )
-    tp_as_number = id(cls) + object.__basicsize__ + 10 * ctypes.sizeof(ctypes.c_void_p)
-    table = ctypes.c_void_p.from_address(tp_as_number).value
-    slots = (ctypes.c_void_p * _NUMBER_SLOTS).from_address(table)
+    fields = (ctypes.c_void_p * 16).from_address(id(cls) + object.__basicsize__)
+    if any(fields[at] != get_slot(cls, slot) for at, slot in _LANDMARKS.items()):
+        return  # this Python lays a class out in another way
+    slots = (ctypes.c_void_p * _NUMBER_SLOTS).from_address(fields[_NUMBER_TABLE])
     position = list(slots).index(get_slot(cls, _SLOT_IDS[name]))
     _set_method(cls, name, convert)
     slots[position] = get_slot(type("Model", (), {name: convert}), _SLOT_IDS[name])
 
 
 def restore_array_methods(np):
-    # This relies on how these versions lay a class out in memory.
-    if sys.implementation.name != "cpython" or not (3, 11) <= sys.version_info[:2] <= (3, 14):
+    if sys.implementation.name != "cpython":
         return
     if not hasattr(np.ndarray, "tostring"):
         _set_method(np.ndarray, "tostring", np.ndarray.tobytes)
