@@ -1,5 +1,6 @@
 """Tools see every link run, however its class came by ``__call__``, and change no class."""
 
+import abc
 import copy
 import inspect
 import pickle
@@ -66,6 +67,15 @@ def test_an_own_call_is_handed_out_as_it_is():
     assert Own.__call__ is MixedBefore.__call__ is doubled
     assert Own().__call__.__func__ is doubled
     assert list(inspect.signature(Own()).parameters) == ["x"]
+
+
+def test_an_abstract_call_stays_abstract():
+    class Base(kusari.Link, abc.ABC):
+        @abc.abstractmethod
+        def __call__(self, x): ...
+
+    with pytest.raises(TypeError, match="abstract"):
+        Base()
 
 
 def test_a_trace_finds_the_weights_of_a_link_outside_the_model():

@@ -62,6 +62,7 @@ def capped(length):
         lambda x: F.sum(x, 1) / max(x.shape[1], 8),
         lambda x: F.sum(x, 1) / capped(x.shape[1]),
         lambda x: x * (2 if x.shape[1] == 77 else 1),
+        lambda x: x * (2 if x.shape[1] in {77, 300} else 1),
         lambda x: x * (2 if x[:, ::16].shape[1] > 100 else 1),
     ],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,13 +14,14 @@ from typing import Any
 import numpy as np
 
 _LIBRARIES = {*sys.stdlib_module_names, "kusari", "numpy", "cupy", "scipy"}
-_BOUNDING = {"min", "max", "minimum", "maximum", "clip", "range", "divmod", "ceil"}
+_BOUNDING = {"min", "max", "minimum", "maximum", "clip", "range", "divmod", "ceil", "get"}
 
 
 @functools.lru_cache(maxsize=4096)
 def _compares(code: CodeType) -> bool:
     return not _BOUNDING.isdisjoint(code.co_names) or any(
-        step.opname == "COMPARE_OP" or (step.opname == "BINARY_OP" and step.argrepr in ("//", "%"))
+        step.opname in ("COMPARE_OP", "CONTAINS_OP")
+        or (step.opname == "BINARY_OP" and step.argrepr in ("//", "%"))
         for step in dis.get_instructions(code)
     )
 
@@ -36,7 +38,8 @@ def _within_reach(frame: FrameType) -> list[Any]:
         tables += [vars(base) for x in level for base in type(x).__mro__[:-1]]
         level = [table[key] for table in tables for key in keys if key in table]
         found = found + level
-    return found + [n for x in found if type(x) in (tuple, list) for n in x[:16]]
+    holders = (x for x in found if type(x) in (tuple, list, set, frozenset, dict))
+    return found + [n for x in holders for n in itertools.islice(x, 16)]
 
 
 @contextmanager

@@ -53,13 +53,14 @@ class OwnCall:
 
     def __init__(self, cls: Any) -> None:
         self.cls, self.method = cls, vars(cls).get("__call__")
+        self.__isabstractmethod__ = getattr(self.method, "__isabstractmethod__", False)
 
     def __get__(self, link: Any, owner: Any = None) -> Any:
         if (method := self.method) is None:
             method = super(self.cls, owner if link is None else link).__call__  # type: ignore[misc]
         elif hasattr(method, "__get__"):
             method = method.__get__(link, owner)
-        if link is not None and thread_hooks.watchers and first_call(type(link)) is self:
+        if thread_hooks.watchers and link is not None and first_call(type(link)) is self:
             return functools.partial(watched, Layer(link), method)
         return method
 

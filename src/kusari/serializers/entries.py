@@ -6,8 +6,6 @@ import copy
 import difflib
 import math
 import os
-import sys
-import warnings
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -21,6 +19,7 @@ from kusari.backend.devices import CPU
 from kusari.serializers import rollback
 from kusari.serializers.base import Deserializer, Serializer
 from kusari.utils.files import blaming_the_file
+from kusari.utils.notices import warn
 
 Stored = np.ndarray[Any, Any]
 
@@ -169,10 +168,9 @@ class TableDeserializer(Deserializer):
             error.add_note(f"Nothing was loaded from {self._source}.")
             raise
         if tally.first_missing is not None and not tally.found_any:
-            warnings.warn(
+            warn(
                 f"Nothing was loaded: {self._source} has none of the object's entries, such as "
-                f"{tally.first_missing!r}.{self._hint(tally.first_missing)}",
-                stacklevel=2 + (sys._getframe(1).f_globals.get("__package__") == __package__),
+                f"{tally.first_missing!r}.{self._hint(tally.first_missing)}"
             )
 
     def _is_ignored(self, name: str) -> bool:
