@@ -10,6 +10,7 @@ here=$PWD/conformance
 "$kusari/bin/python" -m conformance.compare "$chainer/bin/python" architectures
 "$kusari/bin/kusari" run -m conformance.onnx_models
 "$kusari/bin/kusari" run conformance/chainerrl_dqn.py
+"$kusari/bin/kusari" run conformance/chainerrl_recurrent.py
 "$kusari/bin/kusari" run conformance/chainer_chemistry_graphs.py
 
 # Some of ChainerCV's tests fail on Chainer too, so only the comparison decides.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.autograd import Function, FunctionNode, Variable
+from kusari.autograd import FunctionNode, Variable
 from kusari.gradient_check import assert_allclose, check_backward, check_double_backward
 from kusari.testing import attr
 from kusari.testing.backend import BackendConfig
@@ -37,7 +37,7 @@ def unary_math_function_unittest(
         make_data: Takes a shape and a dtype, and returns x, gy and, for double backward, ggx.
         is_linear: Ignored; linear functions need no special treatment.
     """
-    name = type(func).__name__.lower() if isinstance(func, Function) else func.__name__
+    name = getattr(func, "__name__", None) or type(func).__name__.lower()
     reference = func_expected or getattr(np, name, None)
     if reference is None:
         raise ValueError(f"NumPy has no function {name!r}, so give func_expected.")
