@@ -276,7 +276,23 @@ def test_every_dropped_class_names_arguments_that_its_function_has():
 
     for name, function, *arguments in dropped._ROWS:
         taken = inspect.signature(getattr(F, function)).parameters
-        assert {*arguments} - {"use_cudnn"} <= taken.keys(), name
+        assert {*arguments} - {"use_cudnn", "deterministic"} <= taken.keys(), name
+
+
+@pytest.mark.parametrize("kind", ["SerialIterator", "MultithreadIterator"])
+def test_an_iterator_is_rewound_by_assignment(kind):
+    batches = getattr(chainer.iterators, kind)(range(5), 2, repeat=False, shuffle=False)
+    first = list(batches)
+    batches.epoch, batches.current_position, batches.is_new_epoch = 0, 0, False
+    assert list(batches) == first == [[0, 1], [2, 3], [4]]
+    batches.epoch, batches._order = 0, np.arange(5)[::-1]
+    assert next(batches) == [4, 3] and chainer.iterators.SerialIterator([1], 1)._shuffle
+    batches.finalize()
+
+
+def test_a_device_compares_with_numbers():
+    cpu = chainer.get_device(-1)
+    assert cpu < 0 and not cpu >= 0 and L.Linear(1)._cpu
 
 
 OLD_FILES = Path(__file__).with_name("old_files")

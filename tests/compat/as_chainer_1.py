@@ -146,6 +146,20 @@ def test_type_checks_are_expressions_and_a_built_in_can_be_subclassed():
         Guided()(np.ones(3))
 
 
+def test_a_subclass_chooses_the_inputs_of_each_pass():
+    class Binary(F.connection.linear.LinearFunction):
+        def forward(self, inputs):
+            return super().forward((inputs[0], np.sign(inputs[1])))
+
+    x = Variable(np.ones((1, 2), "f"))
+    y = F.sum(Binary()(x, X))
+    y.backward()
+    assert y.data == 2 and x.grad.tolist() == [[4, 4]]
+    convolve = F.connection.convolution_2d.Convolution2DFunction(2, 0, True)
+    assert convolve(np.ones((1, 1, 3, 3)), np.ones((1, 1, 2, 2))).shape == (1, 1, 1, 1)
+    assert (convolve.sy, convolve.pw, convolve.cover_all) == (2, 0, False)
+
+
 def test_a_trainer_hands_out_variables_and_has_no_test_mode(tmp_path):
     seen, iterations = set(), []
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
 
-from kusari.configuration import using_config
+from kusari.configuration import config, using_config
+from kusari.functions import dropout
 from kusari.links.caffe import computing, schema
 from kusari.links.caffe.function import OWN_SETUPS, CaffeFunction, ChildCall
 from kusari.links.caffe.reading import shape_of
@@ -56,7 +57,17 @@ class _SingleArgumentFunction:
         self.func, self.args, self.kwargs = func, args, kwargs
 
     def __call__(self, x: Any) -> Any:
-        return self.func(x, *self.args, **self.kwargs)
+        options = dict(self.kwargs)
+        options.pop("use_cudnn", None)  # this and `test` are Chainer 1's
+        with using_config("train", not options.pop("test", False) and config.train):
+            return self.func(x, *self.args, **options)
+
+
+class _DropoutFunction:
+    ratio: float
+
+    def __call__(self, x: Any) -> Any:
+        return dropout(x, self.ratio)
 
 
 class _SingleArgumentFunctionWithCudnn(_SingleArgumentFunction):

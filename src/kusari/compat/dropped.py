@@ -53,7 +53,14 @@ Tanh tanh use_cudnn; Tile tile reps; Transpose transpose axes; Triplet triplet m
 TransposeSequence transpose_sequence; TreeLSTM tree_lstm; Where where; Concat concat axis
 Unpooling2D unpooling_2d ksize stride pad outsize cover_all
 Upsampling2D upsampling_2d indexes ksize stride pad outsize cover_all
+LinearFunction linear; BilinearFunction bilinear; EmbedIDFunction embed_id ignore_label
+Convolution2DFunction convolution_2d stride pad use_cudnn cover_all deterministic
+Deconvolution2DFunction deconvolution_2d stride pad outsize use_cudnn deterministic
+DilatedConvolution2DFunction dilated_convolution_2d stride pad dilate use_cudnn cover_all
+PReLUFunction prelu
 """
+_FOR_CUDNN = "use_cudnn", "deterministic"
+_PER_AXIS = {"ksize": ("kh", "kw"), "stride": ("sy", "sx"), "pad": ("ph", "pw")}
 _TAKE_A_LIST = "concat", "pad_sequence", "transpose_sequence"
 
 
@@ -77,13 +84,17 @@ class DroppedFunction(Function, metaclass=_Dropped):
         if len(args) > len(names) or kwargs.keys() - {*names[len(args) :]}:
             raise TypeError(f"{self.label} takes ({', '.join(names)}), not {args} and {kwargs}.")
         vars(self).update(given, **kwargs)
+        for name in _PER_AXIS.keys() & names:
+            value = getattr(self, name)
+            pair = conv.as_tuple(vars(self)["ksize"] if value is None else value, 2)
+            vars(self).update(zip(_PER_AXIS[name], pair, strict=True))
 
     @classmethod
     def _stands_for(cls, node: FunctionNode) -> bool:
         return type(node).__name__ == cls.__name__
 
     def _compute(self, *xs: Any) -> Any:
-        options = {name: getattr(self, name) for name in self._arguments if name != "use_cudnn"}
+        options = {name: getattr(self, name) for name in self._arguments if name not in _FOR_CUDNN}
         inputs = (xs,) if self._function.__name__ in _TAKE_A_LIST else xs
         return self._function(*inputs, **options)
 
@@ -102,19 +113,24 @@ class DroppedFunction(Function, metaclass=_Dropped):
         return _as_tuple(self(*inputs))
 
     def forward_cpu(self, inputs: Arrays) -> Arrays:
-        xs = [Variable(x, requires_grad=x.dtype.kind == "f") for x in inputs]
+        xs = [Variable(x.copy(), requires_grad=x.dtype.kind == "f") for x in inputs]
         with force_backprop_mode():
             self._graph = xs, _as_tuple(self._compute(*xs))
         return tuple(y.array for y in self._graph[1])
 
     def backward_cpu(self, inputs: Arrays, grad_outputs: Arrays) -> Arrays:
-        if "_graph" not in vars(self):  # a subclass has a forward of its own
+        # A subclass may have a forward of its own, or pass other inputs, such as real weights.
+        if "_graph" not in vars(self) or any(map(_differs, self._graph[0], inputs)):
             DroppedFunction.forward_cpu(self, inputs)
         xs, ys = self._graph
         used = [(y, Variable(g)) for y, g in zip(ys, grad_outputs, strict=True) if g is not None]
         return tuple(map(as_array, grad([y for y, _ in used], xs, [g for _, g in used])))
 
     forward_gpu, backward_gpu = forward_cpu, backward_cpu
+
+
+def _differs(used: Variable, given: Any) -> bool:
+    return given is not None and not used.xp.array_equal(used.array, given)
 
 
 def _as_tuple(ys: Any) -> tuple[Any, ...]:
@@ -141,21 +157,10 @@ class Dropout(DroppedFunction):
 
 
 class _Pooling2D(DroppedFunction):
-    def __init__(
-        self,
-        ksize: Any,
-        stride: Any = None,
-        pad: Any = 0,
-        cover_all: bool = True,
-        use_cudnn: bool = True,
-        return_indices: bool = False,
-    ) -> None:
-        self.kh, self.kw = conv.as_tuple(ksize, 2)
-        self.sy, self.sx = conv.as_tuple(ksize if stride is None else stride, 2)
-        self.ph, self.pw = conv.as_tuple(pad, 2)
-        self.cover_all, self.use_cudnn = cover_all, use_cudnn
+    _arguments = "ksize", "stride", "pad", "cover_all", "use_cudnn", "return_indices"
+    stride, pad, cover_all, use_cudnn = None, 0, True, True
 
-    def _window(self) -> tuple[Any, Any, Any]:
+    def _window(self: Any) -> tuple[Any, Any, Any]:
         return (self.kh, self.kw), (self.sy, self.sx), (self.ph, self.pw)
 
 

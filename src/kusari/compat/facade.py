@@ -186,12 +186,9 @@ def _list_in(package: ModuleType, folder: str) -> None:
 
 @functools.cache
 def _take_on_the_ways_of(version: int) -> None:
-    from kusari.compat import deprecations, dropped, pickles, retired, v1
-
-    for part in (
-        (pickles, dropped, v1) if version == 1 else (pickles, dropped, deprecations, retired)
-    ):
-        part.install()
+    own = ["v1"] if version == 1 else ["deprecations", "retired"]
+    for part in "pickles", "dropped", "attributes", *own:
+        importlib.import_module(f"kusari.compat.{part}").install()
 
 
 def become(name: str, version: int = 7) -> None:

@@ -16,8 +16,8 @@ _PYTHON_2_LINE = (
 )
 _NUMPY = "NumPy 2 has changed this. "
 _FLOAT64 = (
-    "Under NumPy 2, a float32 array becomes float64 when it meets a NumPy scalar such as "
-    "np.sqrt(2); under NumPy 1 it stayed float32. Wrap such a scalar: x * float(np.sqrt(2))."
+    "If this ran under NumPy 1: under NumPy 2, a float32 array becomes float64 when it meets a "
+    "NumPy scalar such as np.sqrt(2). Wrap such a scalar, as in x * float(np.sqrt(2))."
 )
 
 # Patterns for "ErrorType: message". The first that matches gives the line.

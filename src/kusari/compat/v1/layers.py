@@ -14,6 +14,7 @@ from kusari.autograd import Variable, peek
 from kusari.compat.dropped import variance_offset
 from kusari.compat.v1.functions import mode
 from kusari.configuration import config
+from kusari.links import caffe
 from kusari.models import resnet
 
 
@@ -153,7 +154,8 @@ class BatchNormalization(_WithCudnn, L.BatchNormalization):
         super().__init__(size, decay, eps, dtype, use_gamma, use_beta, initial_gamma, initial_beta)
 
     def _initialize_params(self, shape: Any) -> None:
-        self._initial_avg_var = 0
+        if self._initial_avg_var is None:
+            self._initial_avg_var = 0
         super()._initialize_params(shape)
 
     def forward(self, x: Any, test: Any = None, finetune: bool = False) -> Variable:
@@ -265,6 +267,12 @@ class GoogLeNet(_Pretrained, models.GoogLeNet):
         return super().extract(images, layers, size, volatile=volatile, train=train)
 
 
+class CaffeFunction(caffe.CaffeFunction):
+    def forward(self, inputs: Any, outputs: Any, disable: Any = (), train: Any = True) -> Any:
+        with mode(train):
+            return super().forward(inputs, outputs, disable)
+
+
 class _Block:
     def forward(self, x: Any, test: Any = True) -> Any:
         with mode(test=test):
@@ -277,7 +285,7 @@ TWINS: dict[type, type] = {
         DilatedConvolution2D GRU InceptionBN LayerNormalization Linear LSTM Maxout MLPConvolution2D
         Parameter StatefulZoneoutLSTM StatelessLSTM""".split()  # noqa: SIM905
 }
-TWINS[models.GoogLeNet] = GoogLeNet
+TWINS |= {models.GoogLeNet: GoogLeNet, caffe.CaffeFunction: CaffeFunction}
 
 
 def _mix(mixin: type, *bases: Any) -> None:

@@ -15,14 +15,16 @@ from kusari.compat.paths import LINKS_UNDER_FUNCTIONS
 from kusari.compat.v1 import layers
 from kusari.links.chain import Chain
 from kusari.links.link import Link
+from kusari.models.resnet import BuildingBlock
 
 _plain_init, _plain_add_param = Link.__init__, Link.add_param
+_PARTS = L.BatchNormalization, L.Convolution2D, L.Deconvolution2D, L.Linear, BuildingBlock
 
 
 class _Link:
     def __init__(self: Any, **params: Any) -> None:
         # The layers that Kusari builds inside others take Chainer 1's calls too.
-        if type(self) in layers.TWINS:
+        if type(self) in _PARTS:
             self.__class__ = layers.TWINS[type(self)]
         _plain_init(self, **params)
 
@@ -44,10 +46,6 @@ class _Link:
             return _plain_add_param(self, name, shape, dtype, initializer)
         param.initializer = initializers.NaN(dtype) if initializer is None else initializer
         param.initialize(shape)
-
-    @property
-    def _cpu(self: Any) -> bool:
-        return self.xp is np
 
 
 class _Chain:

@@ -9,6 +9,7 @@ from typing import Any
 from kusari import serializers, training
 from kusari.autograd import Variable
 from kusari.compat import overlay
+from kusari.compat.attributes import device_number
 from kusari.iterators import ShuffleOrderSampler
 from kusari.iterators._statemachine import iterator_statemachine
 from kusari.iterators.serial import BatchIterator
@@ -46,7 +47,7 @@ class _DeviceNumber:
     @device.setter
     def device(self, device: Any) -> None:
         is_plain = device is None or isinstance(device, int)
-        self._device = device if is_plain else getattr(getattr(device, "device", device), "id", -1)
+        self._device = device if is_plain else device_number(device)
 
 
 def make_extension(
