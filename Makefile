@@ -12,7 +12,7 @@ BUILD_TOOLS := scikit-build-core numpy cmake ninja
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
 	-Cbuild-dir=build/$(2)
 
-.PHONY: demo test test-cupy lint sanitize bench conformance conformance-nnp conformance-libraries clean
+.PHONY: demo test test-cupy lint sanitize bench conformance conformance-nnp conformance-pretrained conformance-libraries clean
 PLATFORM_TESTS := test-windows test-arm test-clang test-wheel test-lowest
 .PHONY: $(PLATFORM_TESTS)
 
@@ -48,13 +48,17 @@ bench: $(VENV)/test.stamp .venv-torch/ready
 	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)
 
 # Chainer 7.8.1 needs Python 3.11; CHAINER_PYTHON names one that is not on PATH.
-conformance: $(VENV)/test.stamp .venv-chainer/ready conformance-nnp
+conformance: $(VENV)/test.stamp .venv-chainer/ready conformance-nnp conformance-pretrained
 	$(BIN)/python -m conformance.compare .venv-chainer/bin/python $(ARGS)
 
 # NNabla 1.39 needs Python 3.10: one on PATH, one that NNABLA_PYTHON names, or micromamba.
 conformance-nnp: $(VENV)/test.stamp .venv-nnabla/ready
 	$(BIN)/python -m conformance.nnp_functions .venv-nnabla/bin/python
 	$(BIN)/python -m conformance.nnp_exports .venv-nnabla/bin/python
+
+# Downloads four models from the Hugging Face hub, 0.6 GB in all.
+conformance-pretrained: $(VENV)/test.stamp .venv-torch/makers
+	$(BIN)/python -m conformance.pretrained .venv-torch/bin/python
 
 conformance-libraries: .venv-chainer/libraries .venv-libraries/libraries
 	.venv-libraries/bin/pip install -q '.[compat,onnx]'
@@ -88,6 +92,10 @@ build/cupy/ready: $(VENV)/ready tests/idle_gpu/requirements.txt
 .venv-torch/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install -q torch==2.13.0 numpy
+	touch $@
+
+.venv-torch/makers: .venv-torch/ready
+	$(@D)/bin/pip install -q torch==2.13.0 timm transformers
 	touch $@
 
 .venv-chainer/ready:

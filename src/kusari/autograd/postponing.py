@@ -126,7 +126,7 @@ class Postponed:
             twin.creator_node = twin._array = twin._guard = None
         return self._twins[node]
 
-    def gradient_of(self, node: VariableNode) -> Array:
+    def gradient_of(self, node: VariableNode) -> Array | None:
         with self._lock:
             if self._seeds:
                 self._results, self._seeds = self._run(self._seeds), {}

@@ -21,6 +21,7 @@ from kusari.nnp.limits import Limits, NnpError, listed, unknown
 from kusari.nnp.planning import plan_of
 from kusari.onnx.onnx_helper import load_onnx
 from kusari.serializers.entries import reading
+from kusari.serializers.torch_files import refuse_torch_file
 from kusari.utils.extras import require
 from kusari.utils.files import DamagedFileError
 
@@ -187,8 +188,28 @@ def _safetensors(path: str) -> Contents:
     return Contents("safetensors", arrays)
 
 
+def _is_safetensors(head: bytes, suffix: str) -> bool:
+    return head[5:] == b"\0\0\0{" or suffix == ".safetensors"
+
+
+def refuse_weights_alone(path: str) -> None:
+    """Say what a file is, if it has the weights of a model but not its network."""
+    refuse_torch_file(path)
+    with open(path, "rb") as file:
+        head, suffix = file.read(9), Path(path).suffix.lower()
+    if _is_safetensors(head, suffix) or suffix == ".npz":
+        found = _npz(path) if suffix == ".npz" else _safetensors(path)
+        loaders = "load_npz" if suffix == ".npz" else "load_pytorch or load_safetensors"
+        raise ValueError(
+            f"{path} is a sound {found.format} file, but holds only weights, and no network to "
+            f"convert. Build the model in Python, fill it with kusari.serializers.{loaders}, and "
+            "call kusari.onnx.export. kusari.models.from_pretrained builds some published models."
+        )
+
+
 def read_contents(path: str, limits: Limits, network: str | None = None) -> Contents:
     """Tell the format by the file's first bytes, and failing that by its name."""
+    refuse_torch_file(path)
     with open(path, "rb") as file:
         head, suffix = file.read(9), Path(path).suffix.lower()
     if head.startswith(b"PK"):
@@ -198,7 +219,7 @@ def read_contents(path: str, limits: Limits, network: str | None = None) -> Cont
         return _npz(path) if is_npz and suffix != ".nnp" else _nnp(path, limits, network)
     if head.startswith(b"\x89HDF") or suffix in (".h5", ".hdf5"):
         return _hdf5(path)
-    if head[5:] == b"\0\0\0{" or suffix == ".safetensors":
+    if _is_safetensors(head, suffix):
         return _safetensors(path)
     if suffix == ".caffemodel" or (suffix == ".prototxt" and _is_caffe_text(path)):
         return _caffe(path, suffix == ".prototxt")

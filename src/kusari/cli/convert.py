@@ -11,6 +11,7 @@ import numpy as np
 
 from kusari import nnp, onnx
 from kusari.autograd import as_array
+from kusari.cli.contents import refuse_weights_alone
 from kusari.cli.reading import add_limits, limits_of, printable, reporting_errors
 from kusari.graph import Graph, capture, passes
 from kusari.graph.replay import difference
@@ -99,6 +100,7 @@ def _add_defaults(proto: Any, defaults: dict[str, Any], graph: Graph) -> None:
 
 
 def _convert(args: argparse.Namespace) -> None:
+    refuse_weights_alone(args.source)
     if Path(args.target).suffix.lower() != ".onnx":
         raise ValueError(f"The file to write must end in .onnx, but is {args.target}.")
     require("onnxruntime", "onnx", "Verifying a conversion")

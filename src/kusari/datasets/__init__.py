@@ -1,5 +1,7 @@
 """Ready-made data sets: combinations, splits, files, and public collections."""
 
+from kusari.datasets.audio import log_mel, read_wav
+from kusari.datasets.augmentation import random_color, random_crop, random_flip, random_resized_crop
 from kusari.datasets.cifar import get_cifar10, get_cifar100
 from kusari.datasets.containers import (
     ConcatenatedDataset,
@@ -15,6 +17,7 @@ from kusari.datasets.image_dataset import (
     MultiZippedImageDataset,
     ZippedImageDataset,
 )
+from kusari.datasets.image_folder import ImageFolderDataset
 from kusari.datasets.mnist import (
     get_fashion_mnist,
     get_fashion_mnist_labels,
@@ -47,6 +50,7 @@ __all__ = [
     "DamagedFileError",
     "DictDataset",
     "ImageDataset",
+    "ImageFolderDataset",
     "LabeledImageDataset",
     "LabeledZippedImageDataset",
     "MultiZippedImageDataset",
@@ -69,9 +73,15 @@ __all__ = [
     "get_ptb_words",
     "get_ptb_words_vocabulary",
     "get_svhn",
+    "log_mel",
     "open_pickle_dataset",
     "open_pickle_dataset_writer",
+    "random_color",
+    "random_crop",
+    "random_flip",
+    "random_resized_crop",
     "read_idx",
+    "read_wav",
     "split_dataset",
     "split_dataset_n",
     "split_dataset_n_random",

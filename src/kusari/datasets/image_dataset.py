@@ -116,7 +116,7 @@ class LabeledImageDataset(_Listed):
         return self._read(i, name), label
 
 
-def _is_content(name: str) -> bool:
+def is_content(name: str) -> bool:
     """Tell images from folders, and from what file managers add to an archive."""
     is_litter = os.path.basename(name) in (".DS_Store", "Thumbs.db", "desktop.ini")
     return not (is_litter or name.endswith("/") or name.startswith("__MACOSX/"))
@@ -135,7 +135,7 @@ class ZippedImageDataset(DatasetMixin):
         self._zipfilename, self._dtype = os.path.abspath(zipfilename), get_dtype(dtype)
         self._archive = SharedFile(functools.partial(zipfile.ZipFile, self._zipfilename))
         with damage_report(zipfilename, "a zip archive"), self._archive as archive:
-            self._paths = list(filter(_is_content, archive.namelist()))
+            self._paths = list(filter(is_content, archive.namelist()))
         self._names = frozenset(self._paths)
 
     def __len__(self) -> int:

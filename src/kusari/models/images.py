@@ -38,7 +38,7 @@ def _from_array(array: Array) -> Any:
     return pictures.pillow().fromarray(array.clip(0, 255).astype(np.uint8))
 
 
-def _in_rgb(image: Any) -> Any:
+def in_rgb(image: Any) -> Any:
     if isinstance(image, np.ndarray):
         return _from_array(image).convert("RGB")
     # What is made from an opened file keeps its tags, even if it has been turned since.
@@ -56,7 +56,7 @@ def _in_rgb(image: Any) -> Any:
 
 def to_bgr(image: Any, size: Sequence[int] | None, mean: Sequence[float]) -> Array:
     """Return ``(3, height, width)`` in blue, green, red order, less the `mean` of each."""
-    image = _in_rgb(image)
+    image = in_rgb(image)
     dtype = get_dtype()
     pixels = np.asarray(image.resize(tuple(size)) if size else image, dtype)
     return (pixels[..., ::-1] - np.array(mean, dtype)).transpose(2, 0, 1)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,7 @@ from kusari.serializers.entries import (
     name_of,
     reading,
 )
+from kusari.serializers.torch_files import refuse_torch_file
 from kusari.utils.extras import require
 from kusari.utils.files import PathLike, replacing
 
@@ -51,6 +54,8 @@ def save_safetensors(filename: PathLike, obj: Any) -> None:
 
 class _Reader(TableDeserializer):
     file: Any
+    stream: Any
+    _layout: tuple[int, dict[str, Any]]  # where the data starts, and the header
     names: set[str]
     others: dict[str, Any]
 
@@ -68,12 +73,12 @@ class _Reader(TableDeserializer):
             return Header(text.shape, text.dtype)
         tensor = self.file.get_slice(name)
         kind = tensor.get_dtype()
-        if kind.startswith(("BF", "F8_", "F6_", "F4")):
+        if kind.startswith(("F8_", "F6_", "F4")):
             raise TypeError(
                 f"Entry {name!r} of {self._source} is {kind}, which NumPy lacks. "
                 "Save it as float32 or float16."
             )
-        dtype = "?" if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}"
+        dtype = {"BOOL": "?", "BF16": "<f4"}.get(kind) or f"<{kind[0].lower()}{int(kind[1:]) // 8}"
         return Header(tuple(tensor.get_shape()), np.dtype(dtype))
 
     def _read(self, name: str) -> Stored:
@@ -82,7 +87,35 @@ class _Reader(TableDeserializer):
         header = self._header(name)
         with reading(f"entry {name!r} of {self._source}", "safetensors"):
             check_memory(header.nbytes if header else 0)  # the library would panic
+            if self.file.get_slice(name).get_dtype() == "BF16":
+                return self._widened(name)
             return np.array(self.file.get_tensor(name))
+
+    def _widened(self, name: str) -> Stored:
+        """Read BF16, which is the upper half of float32. The library has checked the offsets."""
+        start, table = self._layout
+        first, last = table[name]["data_offsets"]
+        self.stream.seek(start + first)
+        halves = np.frombuffer(self.stream.read(last - first), "<u2")
+        return np.left_shift(halves, 16, dtype=np.uint32).view("f4").reshape(table[name]["shape"])
+
+
+@contextlib.contextmanager
+def opened(
+    filename: PathLike, path: str = "", strict: bool = True, ignore_names: Any = None
+) -> Iterator[_Reader]:
+    library, reader = _library(), _Reader(name_of(filename), path, strict, ignore_names)
+    refuse_torch_file(filename)
+    with open(filename, "rb") as reader.stream:  # the library calls any failure a missing file
+        with reading(name_of(filename), "safetensors"):
+            reader.file = library.safe_open(os.fspath(filename), "numpy")
+            size = int.from_bytes(reader.stream.read(8), "little")
+            reader._layout = 8 + size, json.loads(reader.stream.read(size))
+            metadata = reader.file.metadata() or {}
+            reader.others = dict(json.loads(metadata.get(_OTHER_ENTRIES, "{}")))
+            reader.names = {*reader.file.keys(), *reader.others}
+        with reader.file:
+            yield reader
 
 
 def load_safetensors(
@@ -90,11 +123,5 @@ def load_safetensors(
 ) -> None:
     """Load a file into `obj`, or leave it as it was. See `load_npz` for the options."""
     check_serializable(obj)
-    library, reader = _library(), _Reader(name_of(filename), path, strict, ignore_names)
-    open(filename, "rb").close()  # the library calls any failure to open a missing file
-    with reading(name_of(filename), "safetensors"):
-        reader.file = library.safe_open(os.fspath(filename), "numpy")
-        reader.others = dict(json.loads((reader.file.metadata() or {}).get(_OTHER_ENTRIES, "{}")))
-        reader.names = {*reader.file.keys(), *reader.others}
-    with reader.file:
+    with opened(filename, path, strict, ignore_names) as reader:
         reader.load(obj)
