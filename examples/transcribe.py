@@ -38,7 +38,7 @@ def words_of(spans):
 
 
 def draw(path, samples, rate, words, frame):
-    """Draw the first rows of the spectrogram, under the words and letters. `frame` is in seconds."""
+    """Draw the start of the spectrogram, under the words and letters. `frame` is in seconds."""
     length = min(len(samples) / rate, ROW_SECONDS * MOST_ROWS)
     bands = datasets.log_mel(samples[: round(length * rate)], rate, 64).T
     rows = math.ceil(length / ROW_SECONDS)

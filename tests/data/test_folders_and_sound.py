@@ -31,7 +31,7 @@ def test_a_folder_of_classes(tmp_path):
         2,
         0,
     ]
-    with pytest.raises(ValueError, match="'dog'.*not among"):
+    with pytest.raises(ValueError, match=r"'dog'.*not among"):
         D.ImageFolderDataset(tmp_path, classes=["ému"])
     with pytest.raises(ValueError, match="Give each class a folder"):
         D.ImageFolderDataset(tmp_path / "dog/a")

@@ -76,7 +76,7 @@ def test_bert_ignores_padding_and_refuses_too_long_a_text(folder_of):
     )
     alone = predicted(model, ids[1:, :3])
     np.testing.assert_allclose(predicted(model, ids, mask > 0)[1:, :3], alone, atol=1e-5)
-    with pytest.raises(InvalidType, match="81 tokens.*80 positions"):
+    with pytest.raises(InvalidType, match=r"81 tokens.*80 positions"):
         model(np.zeros((1, 81), int))
 
 
@@ -147,7 +147,7 @@ def test_an_unusable_folder_is_explained(folder_of):
     with pytest.raises(FileNotFoundError, match="no safetensors weights"):
         from_pretrained(folder)
     (folder / "config.json").write_text("[1")
-    with pytest.raises(ValueError, match="config.json.*damaged"):
+    with pytest.raises(ValueError, match=r"config.json.*damaged"):
         from_pretrained(folder)
 
 
