@@ -138,7 +138,7 @@ class _Experiments:
     def free(self, places: Places, batch: Collection[str], patient: bool = True) -> Graph:
         """Return the graph for any length at `places`: vary each alone, and then all."""
         given = {name: self.arrays[i].shape[axis] for name, ((i, axis), *_) in places.items()}
-        for attempt in range(1 + patient):
+        for attempt in range(3 if patient else 1):
             steps = {name: probes.ladders(n, name in batch)[attempt] for name, n in given.items()}
             base = {name: sizes[0] for name, sizes in steps.items()}
             points = [base, *({**base, name: sizes[1]} for name, sizes in steps.items())]
@@ -149,7 +149,7 @@ class _Experiments:
                 ]
                 break
             except CaptureError:
-                if attempt == patient:
+                if attempt == 2 * patient:
                     raise
         firsts = {name: at[0] for name, at in places.items()}
         graph = merge([run.graph for run in runs], firsts)

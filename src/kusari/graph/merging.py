@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Mapping, Sequence
@@ -10,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from kusari.graph import varying
 from kusari.graph.lengths import Dim
 from kusari.graph.passes import without_idle_nodes
 from kusari.graph.replay import to_host
+from kusari.graph.schema import OPERATIONS
 from kusari.graph.structure import CaptureError, Graph, Node, Value
 from kusari.graph.trees import is_operand
 
@@ -125,7 +129,8 @@ class _Merger:
         return tuple(shape)
 
     def _made(self, user: Node, op: str, out: Any, /, *inputs: Value, **attrs: Any) -> Value:
-        y = Value("", out, np.dtype(attrs["dtype"]) if "dtype" in attrs else inputs[0].dtype)
+        dtype = attrs.get("dtype") or (OPERATIONS[op].dtypes or [None])[0] or inputs[-1].dtype
+        y = Value("", out, np.dtype(dtype))
         self.nodes.append(
             replace(user, op=op, inputs=[*inputs], outputs=[y], attrs=attrs, foreign=None)
         )
@@ -136,26 +141,18 @@ class _Merger:
         first = column[0]
         if all(_alike(first.array, other.array) for other in column[1:]):
             return replace(first)
-        arrays, dtype = [to_host(value.array) for value in column], first.dtype
+        arrays = [to_host(value.array) for value in column]
         if not self.lengths or len({x.ndim for x in arrays}) > 1:
             raise _Unlike
         if not first.ndim:
             return self._number(arrays, user)
         shape = self._attribute(tuple(x.shape for x in arrays))
-        cores = [x[tuple(slice(1 if isinstance(n, Dim) else None) for n in shape)] for x in arrays]
-        if all(
-            _alike(np.broadcast_to(cores[0], x.shape), x) for x in arrays if cores[0].size
-        ) and all(core.shape == cores[0].shape for core in cores):
-            core = cores[0]
-            if _alike(np.full_like(core, core.flat[0]), core):
-                core = np.asarray(core.flat[0])
-            source = Value("", core.shape, dtype, "constant", core.copy())
-            return self._made(user, "broadcast", shape, source, shape=shape)
-        if not all((x.ravel() == np.arange(x.size)).all() for x in arrays):
-            raise _Unlike
-        length = self._length(tuple(x.size for x in arrays))
-        counted = self._made(user, "arange", (length,), length=length, dtype=dtype.name)
-        return self._made(user, "reshape", shape, counted, shape=shape)
+        made = functools.partial(self._made, user)
+        for describe in varying.FORMS:
+            with contextlib.suppress(_Unlike):
+                if value := describe(arrays, shape, self._attribute, made):
+                    return value
+        raise _Unlike
 
     def _number(self, arrays: list[Any], user: Node) -> Value:
         """Describe numbers such as ``len(x)``, ``0.5 / len(x)`` and ``len(x) ** -0.5``."""

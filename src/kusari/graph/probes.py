@@ -64,10 +64,15 @@ def candidate_axes(shapes: Sequence[Shape]) -> Iterator[Axes]:
                     yield axes
 
 
-def ladders(length: int, is_batch: bool) -> tuple[tuple[int, int, int], tuple[int, int, int]]:
-    """Return three lengths to try for a free axis, and three for a model that refuses those."""
+def ladders(length: int, is_batch: bool) -> list[tuple[int, int, int]]:
+    """Return three lengths to try for a free axis, and more for a model that refuses those.
+
+    The last are no longer than the example, for a model with a table of positions.
+    """
     n = max(length, 2)
-    return (2, 3, 5) if is_batch else (n, 2 * n + 1, n + n // 2 + 1), (n, 2 * n, 3 * n)
+    first = (2, 3, 5) if is_batch else (n, 2 * n + 1, n + n // 2 + 1)
+    shorter = first if is_batch or n < 4 else (n, n // 2, n - n // 4)
+    return [first, (n, 2 * n, 3 * n), shorter]
 
 
 def far_lengths(bounds: Collection[int], is_batch: bool) -> list[int]:

@@ -10,7 +10,7 @@ from kusari.autograd import as_variable
 from kusari.backend import is_array
 from kusari.inspection.layers import find_call, layers_of, not_called
 from kusari.links.link import Link
-from kusari.links.watching import Layer, watch
+from kusari.links.watching import Layer, seeking, watch
 
 
 class _Done(BaseException):
@@ -33,7 +33,8 @@ class Picker:
         return [find_call(layers, name) for name in self.names]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        wanted = [(layer.key, number) for layer, number in self._find()]
+        calls = self._find()
+        wanted = [(layer.key, number) for layer, number in calls]
         counts: Counter[Hashable] = Counter()
         outputs: dict[Any, Any] = {}
         done = _Done()
@@ -49,7 +50,7 @@ class Picker:
             return out
 
         try:
-            watch(around, self.model, *args, **kwargs)
+            watch(seeking(around, (layer for layer, _ in calls)), self.model, *args, **kwargs)
         except _Done as signal:
             if signal is not done:  # that of a picker further out
                 raise

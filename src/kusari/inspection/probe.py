@@ -12,7 +12,7 @@ from kusari.backend import get_array_module, get_device_from_array, is_array
 from kusari.configuration import using_config
 from kusari.inspection.layers import find_call, layers_of, not_called
 from kusari.links.state import Snapshots
-from kusari.links.watching import Layer, watch
+from kusari.links.watching import Layer, seeking, watch
 from kusari.utils.array import Array
 
 
@@ -99,7 +99,12 @@ class Probe:
             using_config("enable_backprop", backprop),
             Snapshots(self.model),
         ):
-            out = watch(around, self.model, first, *inputs[1:])
+            out = watch(
+                seeking(around, self._call[:1] if self._call else ()),
+                self.model,
+                first,
+                *inputs[1:],
+            )
         if not probed:
             raise not_called(str(self._layer_name), n_calls)
         return probed[0], out

@@ -7,7 +7,7 @@ surround `forward` alone.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from kusari.autograd.hook_table import thread_hooks
@@ -35,6 +35,16 @@ def watch(watcher: Watcher, model: Callable[..., Any], /, *args: Any, **kwargs: 
         return model(*args, **kwargs)
     finally:
         thread_hooks.watchers = outer
+
+
+def seeking(watcher: Watcher, layers: Iterable[Layer]) -> Watcher:
+    """Mark the layers that `watcher` waits for, so that a model does not fuse them away."""
+    watcher.sought = {layer.key for layer in layers}  # type: ignore[attr-defined]
+    return watcher
+
+
+def is_sought(link: Any) -> bool:
+    return any(Layer(link).key in getattr(each, "sought", ()) for each in thread_hooks.watchers)
 
 
 def watched(layer: Layer, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,15 +11,17 @@ from typing import Any
 import numpy as np
 
 import kusari
+import kusari.onnx.control
 import kusari.onnx.layers
 from kusari.autograd import Variable
 from kusari.configuration import force_backprop_mode
 from kusari.graph import Graph, Node, Value
+from kusari.graph.lengths import ANY_RANK
 from kusari.graph.replay import to_host
 from kusari.graph.state import seeded
 from kusari.onnx import onnx_helper
 from kusari.onnx.context import Context, FunctionConverterParams
-from kusari.onnx.writer import CONVERTERS, Converter, ExportError, Writer
+from kusari.onnx.writer import Converter, ExportError, Writer, converter_of
 
 LARGEST_MESSAGE = 2**31 - 2**26
 """Protobuf's limit, less room for the nodes."""
@@ -69,7 +72,8 @@ class _Externals:
     def __init__(self, w: Writer, options: Options) -> None:
         self.w, self.context, self.counts = w, Context(options.model), Counter[str]()
         self.converters = {"ROIPooling2D": _roi_pooling, **options.converters}
-        custom = [(node, node.foreign.name) for node in w.graph.nodes if node.foreign]
+        custom = [(node, node.kind) for node in w.graph.nodes if converter_of(node) is None]
+        self.nodes = {node for node, _ in custom}
         missing = {name: str(node) for node, name in custom[::-1] if name not in self.converters}
         if missing:
             nodes, example = "; ".join(reversed(missing.values())), next(reversed(missing))
@@ -112,35 +116,21 @@ class _Externals:
             added.clear()
 
 
-def _convert(w: Writer, node: Node) -> None:
-    w.prefix, w.inputs, w.y, start = node.name, node.inputs, node.outputs[0], len(w.nodes)
-    is_empty = all(0 in value.shape for value in node.outputs)  # runtimes stumble over these
-    if is_empty and not any(value in node.outputs for value, _ in w.graph.symbols.values()):
-        empty = [(w("ConstantOfShape", w.lengths(y.shape)), y.dtype) for y in node.outputs]
-        results = [w.cast(zeros, np.float32, dtype) for zeros, dtype in empty]
-    else:
-        results = CONVERTERS[node.op](w, *map(w.name, node.inputs), **node.attrs)
-    for y, value in zip(
-        [results] if isinstance(results, str) else results, node.outputs, strict=True
-    ):
-        is_last = len(w.nodes) > start and w.nodes[-1].output == [y]
-        if not is_last:
-            w("Identity", y)
-        w.nodes[-1].output[0] = w.name(value)
-
-
 def assemble(graph: Graph, options: Options, data_file: str) -> Assembled:
     """Convert every node. Arrays too large for one message are expected in `data_file`."""
     onnx, w = onnx_helper.load_onnx(), Writer(graph, options.opset)
     externals = _Externals(w, options)
     for node in graph.nodes:
         try:
-            externals.convert(node, node.foreign.name) if node.foreign else _convert(w, node)
+            externals.convert(node, node.kind) if node in externals.nodes else w.write(node)
         except ExportError as error:
             raise ExportError(f"Cannot export {node}: {error}.") from None
 
     def described(name: str, like: Any) -> Any:
-        shape = [n if isinstance(n, int) else str(n) for n in like.shape]
+        shape: Any = [n if isinstance(n, int) else str(n) for n in like.shape]
+        if like.shape == ANY_RANK:  # a file must state a rank
+            ends, arrays = graph.inputs + graph.outputs, itertools.chain(*graph.samples[0])
+            shape = [None] * dict(zip(ends, arrays, strict=True))[like].ndim
         return onnx.helper.make_tensor_value_info(name, w.type(like.dtype), shape)
 
     feeds = {} if options.export_params else w.weights

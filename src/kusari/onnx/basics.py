@@ -140,9 +140,9 @@ def _gather(w: Writer, x: str, indexes: str, axis: int) -> Any:
 @converts("take_along_axis")
 def _take_along_axis(w: Writer, x: str, indexes: str, axis: int) -> Any:
     operands = [x, w.cast(indexes, w.inputs[1].dtype, np.int64)]
-    for i, value in enumerate(w.inputs):  # GatherElements does not broadcast
-        if (shape := spliced(w.y.shape, axis, value.shape[axis])) != value.shape:
-            operands[i] = w("Expand", operands[i], w.lengths(shape))
+    for i, (value, other) in enumerate([w.inputs, w.inputs[::-1]]):
+        if spliced(w.y.shape, axis, value.shape[axis]) != value.shape:  # it cannot broadcast
+            operands[i] = w("Expand", operands[i], w.lengths(spliced(other.shape, axis, 1)))
     return w("GatherElements", *operands, axis=axis)
 
 

@@ -5,26 +5,27 @@ from __future__ import annotations
 import contextlib
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kusari.autograd import Variable, grad
+from kusari.autograd import Variable, grad, peek
 from kusari.configuration import force_backprop_mode, no_backprop_mode, using_config
-from kusari.graph import Graph, Value, capture, passes
+from kusari.graph import Graph, GraphLink, Value, capture, passes
 from kusari.graph.state import seeded
 from kusari.graph.structure import Sample
 from kusari.graph.trees import Tree
 from kusari.onnx import verification
 from kusari.onnx.assembly import Assembled, Options, assemble
 from kusari.onnx.onnx_helper import load_onnx, write_tensor_pb
+from kusari.onnx.reading.kept import Operator
 from kusari.onnx.writer import (
-    CONVERTERS,
     MAXIMUM_OPSET_VERSION,
     MINIMUM_OPSET_VERSION,
-    SINCE,
     Converter,
     ExportError,
+    in_operators,
 )
 from kusari.utils.files import PathLike, replacing
 
@@ -32,9 +33,20 @@ DEFAULT_OPSET_VERSION = 17
 Names = str | Sequence[str] | Mapping[str, str] | None
 
 
-def _opset(version: int | None) -> int:
-    version = DEFAULT_OPSET_VERSION if version is None else version
+def _needed_opsets(graph: Graph) -> Iterator[int]:
+    for node in graph.nodes:
+        if node.foreign and isinstance(node.foreign.function, Operator):
+            yield node.foreign.function.opset
+        for body in (each for each in node.attrs.values() if isinstance(each, Graph)):
+            yield from _needed_opsets(body)
+
+
+def _opset(version: int | None, graph: Graph | None = None) -> int:
     highest = min(MAXIMUM_OPSET_VERSION, load_onnx().defs.onnx_opset_version())
+    if version is None:
+        version = min(
+            max([DEFAULT_OPSET_VERSION, *(_needed_opsets(graph) if graph else ())]), highest
+        )
     if version not in range(MINIMUM_OPSET_VERSION, highest + 1):
         raise ValueError(
             f"opset_version must be from {MINIMUM_OPSET_VERSION} to {highest}, not {version!r}."
@@ -84,8 +96,21 @@ def _name_after_functions(graph: Graph) -> None:
             taken.add(value.name)
 
 
-def _in_operators(graph: Graph, opset: int) -> Graph:
-    return passes.for_export(graph, lambda n: n.op in CONVERTERS and opset >= SINCE.get(n.op, 0))
+def _own_graph(link: Any, args: Any) -> Graph | None:
+    """Return the graph of a link that only runs one, with `args` as its sample."""
+    if type(link) is not GraphLink or any(each.local_link_hooks for each in link.links()):
+        return None
+    graph = link.graph
+    if any(node.effect == "statistics" for node in graph.nodes):  # frozen, it does otherwise
+        return None
+    if isinstance(args, Mapping):
+        args = _in_order("args", args, [x.name for x in graph.inputs])
+    given = list(map(peek, args if isinstance(args, tuple | list) else [args]))
+    with no_backprop_mode(), seeded(0):
+        Tree(link(*given), outputs := list[Any]())
+    inputs = [x.astype(value.dtype) for x, value in zip(given, graph.inputs, strict=True)]
+    graph.samples = [Sample(inputs, list(map(peek, outputs)))]
+    return passes.substituted(graph, {x: replace(x) for x in graph.inputs + graph.outputs})
 
 
 def _verify(graph: Graph, options: Options, made: Assembled, folder: str | None, data: str) -> None:
@@ -148,9 +173,11 @@ def export_graph(
 ) -> Any:
     """Like `export`, for a graph that has been captured already. Its names are kept."""
     _check_target(filename)
-    options = Options(None, _opset(opset_version), graph_name, True, external_converters or {}, {})
+    options = Options(
+        None, _opset(opset_version, graph), graph_name, True, external_converters or {}, {}
+    )
     with using_config("train", False):
-        return _write(_in_operators(graph, options.opset), options, filename, False, verify).proto
+        return _write(in_operators(graph, options.opset), options, filename, False, verify).proto
 
 
 def _export(
@@ -179,7 +206,11 @@ def _export(
             isinstance(part, tuple | list) for part in input_shapes
         )
         shapes = _in_order("input_shapes", input_shapes if several else [input_shapes], keys)
-    graph = capture(
+    is_plain = shapes is None and variable_batch_size is None and not converters
+    own = _own_graph(model, args) if is_plain else None
+    if own and isinstance(args, Mapping):
+        keys = [x.name for x in own.inputs]
+    graph = own or capture(
         model,
         args,
         variable_batch_size=variable_batch_size,
@@ -189,11 +220,17 @@ def _export(
     )
     _rename("input_names", input_names, graph.inputs, keys)
     _name_after_functions(graph)
-    _rename("output_names", output_names, graph.outputs, getattr(graph.pack, "keys", ()))
+    _rename(
+        "output_names",
+        output_names,
+        graph.outputs,
+        getattr(graph.pack, "keys", [None] * len(graph.outputs)),
+    )
     names = [value.name for value in graph.inputs + graph.outputs]
     if len(set(names)) < len(names):
         raise ValueError(f"Each input and output needs a name of its own, but they are {names}.")
-    graph = _in_operators(graph, options.opset)
+    options = replace(options, opset=_opset(opset_version, graph))
+    graph = in_operators(graph, options.opset)
     with using_config("train", train):
         return graph, _write(graph, options, filename, save_text, verify)
 
@@ -227,7 +264,7 @@ def export(
         export_params: If false, the weights are inputs.
         graph_name: The name of the ONNX graph.
         save_text: Also write ``FILENAME.txt``, in protobuf's text form.
-        opset_version: From 11 to 23; by default 17.
+        opset_version: From 11 to 23; by default 17, or what a loaded model needs.
         input_names, output_names: A name, one for each, or a dict from dict keys to names.
         train: Export training mode, with live dropout and batch statistics.
         return_named_inout: Also return the example's inputs and outputs, as two dicts by name.

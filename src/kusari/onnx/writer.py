@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.graph import Dim, Graph, Value
+from kusari.graph import Dim, Graph, Node, Value, passes
 from kusari.graph.lengths import is_symbolic
 from kusari.graph.replay import to_host
 from kusari.graph.structure import unique_names
@@ -33,6 +33,19 @@ def converts(*ops: str) -> Callable[[Converter], Converter]:
         return function
 
     return register
+
+
+def converter_of(node: Node) -> Converter | None:
+    """A node that was loaded from ONNX and kept as it was writes itself."""
+    if node.foreign:
+        return (
+            getattr(type(node.foreign.function), "to_onnx", None) and node.foreign.function.to_onnx
+        )
+    return CONVERTERS[node.op]
+
+
+def in_operators(graph: Graph, opset: int) -> Graph:
+    return passes.for_export(graph, lambda n: n.op in CONVERTERS and opset >= SINCE.get(n.op, 0))
 
 
 class Writer:
@@ -62,11 +75,40 @@ class Writer:
     def name(self, value: Value) -> str:
         if value not in self.names:
             weight = value.kind in ("parameter", "buffer")
-            name = self.unique(cleanse_param_name(value.name) if weight else value.name)
+            name = self.unique(
+                cleanse_param_name(value.name) if weight and value.name[0] == "/" else value.name
+            )
             self.names[value] = name
             if value.array is not None:
                 (self.weights if weight else self.constants)[name] = to_host(value.array)
         return self.names[value]
+
+    def nested(self, body: Graph) -> Writer:
+        """Return a writer for a subgraph, whose names and arrays are among this one's."""
+        inner = Writer(in_operators(body, self.opset), self.opset)
+        inner.unique, inner.constants, inner.prefix = self.unique, self.constants, self.prefix
+        inner.names = {}
+        return inner
+
+    def write(self, node: Node) -> None:
+        self.prefix, self.inputs, self.y = node.name, node.inputs, node.outputs[0]
+        start, convert = len(self.nodes), converter_of(node)
+        assert convert is not None
+        is_empty = all(0 in value.shape for value in node.outputs)  # runtimes stumble over these
+        if is_empty and not any(value in node.outputs for value, _ in self.graph.symbols.values()):
+            empty = [
+                (self("ConstantOfShape", self.lengths(y.shape)), y.dtype) for y in node.outputs
+            ]
+            results = [self.cast(zeros, np.float32, dtype) for zeros, dtype in empty]
+        else:
+            results = convert(self, *map(self.name, node.inputs), **node.attrs)
+        for y, value in zip(
+            [results] if isinstance(results, str) else results, node.outputs, strict=True
+        ):
+            is_last = len(self.nodes) > start and self.nodes[-1].output == [y]
+            if not is_last:
+                self("Identity", y)
+            self.nodes[-1].output[0] = self.name(value)
 
     def __call__(self, op: str, /, *operands: Any, outputs: int = 1, **attrs: Any) -> Any:
         inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]

@@ -147,7 +147,7 @@ def load(source: Any, *, max_bytes: int = DEFAULT_MAX_BYTES) -> GraphLink:
     try:
         with collector_paused():
             graph = _translated(_in_known_opset(_parsed(path or source)), Tensors(path, max_bytes))
-            return GraphLink(recognized(graph))
+            return GraphLink(recognized(graph), spelled_out=graph)
     except Refused as error:
         raise ValueError(refusal(error)) from error
     except RecursionError:

@@ -16,8 +16,10 @@ Opsets = Mapping[str, int]
 
 
 class Signature(NamedTuple):
-    """Attributes:
-    settings: The inputs that take no gradient, such as the bounds of a clip.
+    """An operator in one opset.
+
+    Attributes:
+        settings: The inputs that take no gradient, such as the bounds of a clip.
     """
 
     schema: Any

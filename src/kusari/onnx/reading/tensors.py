@@ -14,7 +14,7 @@ from kusari.onnx.reading.registry import Refused
 
 
 def is_plain(dtype: np.dtype[Any]) -> bool:
-    return dtype.isbuiltin == 1 and dtype.kind in "fiub"
+    return dtype.kind in "fiub" and dtype.type.__module__ == "numpy"
 
 
 def stored_dtype(code: int) -> np.dtype[Any]:

@@ -62,13 +62,17 @@ class Scope(dict[str, Any]):
 
 
 class Translator(Folder):
-    """Attributes:
-    version: The opset that last changed the operator which is being converted.
-    wanted: For each output of its node, whether it has a name.
-    scope, opsets: Those that the node is in.
-    captured: In a body, the input that stands for each value from outside.
+    """Builds one graph: the model's, or that of a body.
+
+    Attributes:
+        node: The one that is being converted.
+        version: The opset that last changed its operator.
+        wanted: For each of its outputs, whether that has a name.
+        scope, opsets: Those that it is in.
+        captured: In a body, the input that stands for each value from outside.
     """
 
+    node: Any
     version: int
     wanted: list[bool]
     scope: Scope
@@ -173,7 +177,7 @@ class Translator(Folder):
             raise Refused(f"opset {opsets.get('')} does not have that operator yet")
         if converter := CONVERTERS.get(kind):
             self.version, self.opsets = found.version if found else 1, opsets
-            self.wanted = list(map(bool, node.output))
+            self.node, self.wanted = node, list(map(bool, node.output))
             count = max((i + 1 for i, x in enumerate(inputs) if x is not None), default=0)
             ys = converter(self, *inputs[:count], **accepted(converter, given, defaults))
             if ys is not NotImplemented:

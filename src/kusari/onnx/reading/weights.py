@@ -9,7 +9,7 @@ import numpy as np
 
 from kusari.graph import Value
 from kusari.onnx.reading.standard import all_nodes, subgraphs
-from kusari.onnx.reading.tensors import Tensors
+from kusari.onnx.reading.tensors import Tensors, is_plain
 
 _TORCH_KIND = "pkg.torch.export.graph_signature.InputSpec.kind"
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "PRelu", "LSTM", "GRU", "RNN")
@@ -55,7 +55,7 @@ class Weights:
         }
 
     def _kind(self, name: str, array: Any) -> Any:
-        if array.dtype.kind != "f" or array.dtype.isbuiltin != 1 or not array.size:
+        if array.dtype.kind != "f" or not is_plain(array.dtype) or not array.size:
             return "constant"
         if name in self._declared:
             return {"PARAMETER": "parameter", "BUFFER": "buffer"}.get(

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from kusari.graph import Value
-from kusari.graph.lengths import ANY_RANK, is_symbolic, symbols_in
+from kusari.graph.lengths import ANY_RANK
 from kusari.graph.operations.control import common_shape
 from kusari.graph.recognizing import recognized
 from kusari.graph.schema import OPERATIONS
@@ -42,22 +41,18 @@ class _Body(Translator):
 
 def _closed(g: Translator, bodies: Sequence[tuple[_Body, list[Value], list[Value]]]) -> Any:
     """Return the bodies' graphs, which take the same operands after their own inputs, and those."""
-    graphs, operands = [], dict[Value, None]()
+    outside = list(dict.fromkeys(x for body, *_ in bodies for x in body.captured))
+    graphs, used = [], set[Value]()
     for body, inputs, outputs in bodies:
-        graph = recognized(body.graph([*inputs, *body.captured.values()], outputs))
-        lengths = tuple((*node.attrs.values(),) for node in graph.nodes)
-        used = {x for node in graph.nodes for x in node.inputs}
-        used.update(graph.symbols[name][0] for name in symbols_in(lengths))
-        operands.update(
-            (x, None)
-            for x, inner in body.captured.items()
-            if inner in used or is_symbolic(inner.shape)
-        )
+        graph = recognized(body.graph([*inputs, *map(body.inside, outside)], outputs))
+        used.update(x for node in graph.nodes for x in node.inputs)
         graphs.append(graph)
-    for i, (body, inputs, _) in enumerate(bodies):
-        inputs = [*inputs, *map(body.inside, operands)]
-        symbols = {name: place for name, place in body.symbols.items() if place[0] in set(inputs)}
-        graphs[i] = replace(graphs[i], inputs=inputs, symbols=symbols | graphs[i].symbols)
+    # A weight whose twin has taken its place must not stay a parameter.
+    operands = [
+        x for x in outside if x.array is None or any(b.captured[x] in used for b, *_ in bodies)
+    ]
+    for graph, (body, inputs, _) in zip(graphs, bodies, strict=True):
+        graph.inputs = [*inputs, *map(body.inside, operands)]
     return graphs, [x if x.array is None else g.inside(x) for x in operands]
 
 

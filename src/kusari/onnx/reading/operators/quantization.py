@@ -11,7 +11,7 @@ from kusari.onnx.reading.folding import size_of
 from kusari.onnx.reading.operators.products import matmul
 from kusari.onnx.reading.operators.shapes import axis_of
 from kusari.onnx.reading.operators.windows import conv
-from kusari.onnx.reading.registry import reads
+from kusari.onnx.reading.registry import Unknown, reads
 from kusari.onnx.reading.tensors import dtype_of, is_plain
 from kusari.onnx.reading.translation import Translator
 
@@ -101,6 +101,8 @@ def _matmul_integer(
 def _conv_integer(
     g: Translator, x: Value, W: Value, x_zero: Any = None, W_zero: Any = None, **attrs: Any
 ) -> Any:
+    if not g.given:  # it takes float64 to be exact, for which runtimes have no convolution
+        raise Unknown  # so the node stays as it is for an export
     x, W = _centred(g, x, x_zero, float, 1), _centred(g, W, W_zero, float, 0)
     return g.cast(conv(g, x, W, **attrs), np.int32)
 

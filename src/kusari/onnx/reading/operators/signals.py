@@ -7,9 +7,11 @@ from typing import Any
 
 import kusari.functions as F
 from kusari.autograd import Variable, as_variable
+from kusari.graph import Value
 from kusari.graph.replay import to_host
-from kusari.onnx.reading.operators.shapes import axis_of
-from kusari.onnx.reading.registry import runs
+from kusari.onnx.reading.operators.shapes import axis_of, unsqueeze
+from kusari.onnx.reading.registry import reads, runs
+from kusari.onnx.reading.translation import Translator
 
 
 def _parts(x: Variable) -> list[Variable]:
@@ -45,11 +47,19 @@ def _dft(x: Variable, length: Any = None, axis: Any = -2, *, inverse: int, onesi
     return F.moveaxis(F.stack(F.ifft((real, imaginary))[: 2 - onesided], -1), -2, axis)
 
 
+@reads("STFT")
+def _with_axis_of_parts(g: Translator, x: Value, *others: Any, onesided: int) -> Any:
+    """PyTorch leaves out the last axis of a real signal, and runtimes accept that."""
+    if x.ndim != 2:
+        return NotImplemented
+    inputs = [unsqueeze(g, x, [2]), *others, None, None][: len(g.node.input)]
+    return tuple(g.converted(g.node, g.opsets, inputs))
+
+
 @runs("STFT", shaped_by=(1, 3))
 def _stft(
     x: Variable, step: Variable, window: Any = None, length: Any = None, *, onesided: int
 ) -> Any:
-    x = x if x.ndim == 3 else x[..., None]
     length = (
         (x.shape[1] if window is None else len(window))
         if length is None

@@ -38,9 +38,8 @@ class Window:
         n = len(ksize)
         pads = tuple(pads or (0,) * 2 * n)
         window = cls(tuple(ksize), strides or (1,) * n, dilations or (1,) * n, pads[:n], pads[n:])
-        if {len(part) for part in vars(window).values()} != {n} or min(
-            window.stride + window.dilate
-        ) < 1:
+        fits = {len(part) for part in vars(window).values()} == {n}
+        if not fits or min(window.stride + window.dilate, default=0) < 1:
             raise Refused(f"the strides, dilations or pads do not suit a window of {ksize}")
         return window
 
