@@ -15,7 +15,7 @@ __all__ = ["main"]
 COMMANDS = {
     "run": "run a Chainer program unchanged",
     "demo": "train a small network on handwritten digits",
-    "convert": "convert an NNP file to ONNX",
+    "convert": "convert a model file to another format",
     "inspect": "show or draw what a model file holds",
     "doctor": "show the versions, kernels, devices and extras",
 }

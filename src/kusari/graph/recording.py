@@ -180,6 +180,7 @@ class Recorder(Builder):
         self._begin(node.origin[0] or node.kind, results)
         inputs = [self.value(peek(x)) for x in xs]
         outputs = [self._note(y, Value("", y.shape, y.dtype)) for y in results]
+        attrs = {"shape": results[0].shape} if node.op == "reshape" else attrs  # without a -1
         self.append(node.op, inputs, outputs, attrs).foreign = node.foreign
         return ys
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -127,7 +128,8 @@ def assemble(graph: Graph, options: Options, data_file: str) -> Assembled:
             raise ExportError(f"Cannot export {node}: {error}.") from None
 
     def described(name: str, like: Any) -> Any:
-        shape: Any = [n if isinstance(n, int) else str(n) for n in like.shape]
+        # A loaded model has "batch#2" for the second axis that its file called "batch".
+        shape: Any = [n if isinstance(n, int) else re.sub(r"#\d+", "", str(n)) for n in like.shape]
         if like.shape == ANY_RANK:  # a file must state a rank
             ends, arrays = graph.inputs + graph.outputs, itertools.chain(*graph.samples[0])
             shape = [None] * dict(zip(ends, arrays, strict=True))[like].ndim

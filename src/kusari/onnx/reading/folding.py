@@ -187,7 +187,7 @@ class Folder(Builder):
     def symbol(self, x: Value, axis: int, name: str = "") -> Dim:
         name = name or f"length_{len(self.symbols)}"
         while name in self.symbols:
-            name += f"_{len(self.symbols)}"
+            name += f"#{len(self.symbols)}"
         self.symbols[name] = x, axis
         return Dim((name,))
 
