@@ -295,6 +295,29 @@ def test_a_device_compares_with_numbers():
     assert cpu < 0 and not cpu >= 0 and L.Linear(1)._cpu
 
 
+@pytest.mark.parametrize("dense, norm", [("", ""), ("connection.", "normalization.")])
+def test_a_pickle_from_before_links(dense, norm):
+    def instance(path, state):
+        module, name = f"chainer.{path}".rsplit(".", 1)
+        return f"c{module}\n{name}\n)\x81".encode("latin1") + state + b"b"
+
+    def plain(value):
+        return pickle.dumps(value, 0)[:-1]
+
+    W, one = np.array([[1, 2]], "f"), np.ones((1, 1, 1), "f")
+    arrays = {"gamma": 3 * one, "beta": one, "avg_mean": one, "avg_var": 4 * one}
+    rest = {"ggamma": one, "gbeta": one, "size": (1,), "N": [0], "eps": 1, "decay": 0.9}
+    first = instance(f"functions.{dense}linear.Linear", plain({"W": W, "gW": W, "b": None}))
+    second = instance(
+        f"functions.{norm}batch_normalization.BatchNormalization", plain(arrays | rest)
+    )
+    children = b"(" + plain("a") + first + plain("b") + second + b"d"
+    model = pickle.loads(instance("function_set.FunctionSet", children) + b".")
+    with chainer.using_config("train", False):
+        assert model.b(model.a(W)).item() == (5 - 1) / 2 * 3 + 1
+    assert len(model.parameters) == 3 and F.linear is kusari.functions.linear
+
+
 OLD_FILES = Path(__file__).with_name("old_files")
 
 

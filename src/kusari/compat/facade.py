@@ -13,10 +13,11 @@ from typing import Any
 
 from kusari.compat import overlay
 from kusari.compat.overlay import MISSING
-from kusari.compat.paths import ALIASES, HOMES, LEFT_OUT, ONLY_IN_VERSION_1, PLACES
+from kusari.compat.paths import ALIASES, FIRST_MODULES, HOMES, LEFT_OUT, ONLY_IN_VERSION_1, PLACES
 from kusari.utils.absent import absent
 
 _HIDDEN_BY_A_FUNCTION = (
+    *(f"chainer.functions.{name}" for name in FIRST_MODULES),
     "chainer.dataset.tabular.from_data",
     "chainer.utils.experimental",
     "chainer.utils.nondeterministic",
@@ -187,7 +188,7 @@ def _list_in(package: ModuleType, folder: str) -> None:
 @functools.cache
 def _take_on_the_ways_of(version: int) -> None:
     own = ["v1"] if version == 1 else ["deprecations", "retired"]
-    for part in "pickles", "dropped", "attributes", *own:
+    for part in "pickles", "first_pickles", "dropped", "attributes", *own:
         importlib.import_module(f"kusari.compat.{part}").install()
 
 

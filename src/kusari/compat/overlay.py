@@ -27,7 +27,7 @@ def add(path: str, **names: Any) -> None:
 
 
 def add_if_missing(path: str, names: dict[str, Any]) -> None:
-    _fallbacks[path] = names
+    _fallbacks.setdefault(path, {}).update(names)
 
 
 def added(path: str) -> dict[str, Any]:

@@ -259,6 +259,9 @@ LEFT_OUT = {
 }
 """Whatever stands at or below these paths imports, and gives this reason when it is used."""
 
+FIRST_MODULES = "batch_normalization", "convolution_2d", "embed_id", "linear", "prelu"
+"""The modules of `chainer.functions` in which pickles of Chainer 1.0 to 1.2 seek their layers."""
+
 LINKS_UNDER_FUNCTIONS = (
     "BatchNormalization", "Bilinear", "BinaryHierarchicalSoftmax", "Convolution2D",
     "DilatedConvolution2D", "EmbedID", "Inception", "InceptionBN", "Linear", "NegativeSampling",
@@ -283,5 +286,6 @@ PLACES = {
     for (path, _, *targets), submodules in _rows(_TABLE)
     for name in (path, *(f"{path}.{submodule}" for submodule in submodules))
 }
+PLACES |= {f"chainer.functions.{name}": ["kusari.links"] for name in FIRST_MODULES}
 HOMES = {name: f"kusari.{module}" for (module,), names in _rows(_UNEXPORTED) for name in names}
 """The module of each unexported name. It is found under the paths with a place that holds that."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 from kusari import functions as F
@@ -55,7 +55,7 @@ class _Hookable:
 _OptimizerHookable = _Hookable
 
 
-def _upgrade_link(link: Any) -> None:
+def upgrade_link(link: Any) -> None:
     """Give a link of Chainer 1 to 5 the attributes that have come since."""
     own = vars(link)
     for name in "_cpu", "_device_id", "_uninitialized_params", "_children":
@@ -90,6 +90,10 @@ def _upgrade_link(link: Any) -> None:
         own.setdefault("direction", 1)
     elif type(link) is L.GRU and "h" not in own:  # Chainer 1's keeps no state
         link.__class__ = L.StatelessGRU  # type: ignore[assignment]
+
+
+def _has_hook_lists(owner: Any) -> bool:
+    return "_hook_table" not in vars(owner) and not vars(owner).keys().isdisjoint(_HOOK_LISTS)
 
 
 def _upgrade_hooks(owner: Any) -> None:
@@ -129,8 +133,8 @@ def _upgrade_optimizer(optimizer: Any) -> None:
         _add_newer_settings(optimizer.hyperparam, rule)
 
 
-def _upgrading(cls: Any, marks: Iterable[str], upgrade: Callable[[Any], None]) -> None:
-    """Have `upgrade` see each unpickled instance that has one of the attributes `marks`."""
+def upgrading(cls: Any, is_old: Callable[[Any], bool], upgrade: Callable[[Any], None]) -> None:
+    """Have `upgrade` see each unpickled instance for which `is_old` holds."""
     own = vars(cls).get("__setstate__")
 
     def __setstate__(self: Any, state: Any) -> None:
@@ -143,13 +147,13 @@ def _upgrading(cls: Any, marks: Iterable[str], upgrade: Callable[[Any], None]) -
             vars(self).update(attributes or {})
             for name, value in (slots or {}).items():
                 setattr(self, name, value)
-        if not vars(self).keys().isdisjoint(marks):
+        if is_old(self):
             upgrade(self)
 
     cls.__setstate__ = __setstate__
 
 
 def install() -> None:
-    _upgrading(Link, ["_cpu"], _upgrade_link)
-    _upgrading(UpdateRule, _HOOK_LISTS, _upgrade_rule)
-    _upgrading(Optimizer, _HOOK_LISTS, _upgrade_optimizer)
+    upgrading(Link, lambda link: "_cpu" in vars(link), upgrade_link)
+    upgrading(UpdateRule, _has_hook_lists, _upgrade_rule)
+    upgrading(Optimizer, _has_hook_lists, _upgrade_optimizer)

@@ -70,8 +70,8 @@ def _refuse_volatile() -> None:
 
     @functools.wraps(plain)
     def __init__(self: Variable, data: Any = None, *old: Any, **options: Any) -> None:
-        if len(old) == 3 and isinstance(old[0], Flag):  # how Chainer 1's pickles call it
-            options = {"name": old[1], "grad": old[2]}
+        if len(old) > 1 and isinstance(old[0], Flag):  # how Chainer 1's pickles call it
+            options = dict(zip(("name", "grad"), old[1:], strict=False))
         elif old or "volatile" in options:
             _refuse({"volatile"})
         plain(self, data, **options)

@@ -4,7 +4,7 @@ import functools
 import sys
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)  # noqa: UP033, as an older Python may read this file
 def _uses_chainer(package):
     modules = [m for name, m in list(sys.modules.items()) if name.partition(".")[0] == package]
     values = (

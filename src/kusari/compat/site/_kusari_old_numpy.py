@@ -47,6 +47,8 @@ def removed_names(np):
         if hasattr(getattr(np, "exceptions", None), name):
             names[name] = getattr(np.exceptions, name)
 
+    kinds = {kind: [getattr(np, name) for name in row.split()] for kind, row in _KINDS.items()}
+
     def asfarray(a, dtype=float):
         return np.asarray(a, dtype if np.issubdtype(dtype, np.inexact) else float)
 
@@ -56,10 +58,7 @@ def removed_names(np):
         unicode=str,
         NINF=-math.inf,
         cast=_Casts(np),
-        sctypes={
-            kind: [getattr(np, name) for name in names.split()] for kind, names in _KINDS.items()
-        }
-        | {"others": [bool, object, bytes, str, np.void]},
+        sctypes=dict(kinds, others=[bool, object, bytes, str, np.void]),
         msort=lambda a: np.sort(a, axis=0),
         math=math,
         asfarray=asfarray,
