@@ -15,6 +15,7 @@ from kusari.device_resident import DeviceResident
 from kusari.links.link import Link
 from kusari.optimizers import GradientMethod
 from kusari.training import extensions
+from kusari.utils.location import is_ours
 
 
 def _warn(what: str, instead: str) -> None:
@@ -104,7 +105,7 @@ def _warn_from_methods() -> None:
 
     def check_overrides(cls: Any, **kwargs: Any) -> None:
         super(DeviceResident, cls).__init_subclass__(**kwargs)
-        if not cls.__module__.startswith("kusari."):
+        if not is_ours(cls.__module__):
             for name in sorted(vars(cls).keys() & {"to_cpu", "to_gpu", "to_intel64"}):
                 _warn(f"Overriding {name}", "Override device_resident_accept.")
 

@@ -17,6 +17,7 @@ from kusari.compat.paths import PLACES
 from kusari.configuration import config, force_backprop_mode, using_config
 from kusari.functions.pooling import windowed
 from kusari.utils import conv
+from kusari.utils.location import is_ours
 
 # Class, the function that does its work, and the constructor's arguments as in Chainer 1.
 _TABLE = """
@@ -99,7 +100,7 @@ class DroppedFunction(Function, metaclass=_Dropped):
         return self._function(*inputs, **options)
 
     def __call__(self, *inputs: Any) -> Any:
-        if not type(self).__module__.startswith("kusari."):
+        if not is_ours(type(self).__module__):
             return super().__call__(*inputs)
         ys = _as_tuple(self._compute(*inputs))
         return ys[0] if len(ys) == 1 else ys
@@ -240,7 +241,7 @@ def spatial_pyramid_pooling_2d(
 
 def _call_node(node: FunctionNode, *inputs: Any) -> Any:
     """Let a built-in node be called, as it was in Chainer 1 and 2."""
-    if not type(node).__module__.startswith("kusari."):
+    if not is_ours(type(node).__module__):
         raise RuntimeError(
             f"{node.label} is a FunctionNode, which is not called: write node.apply((x,))[0]. "
             "To call it, derive it from chainer.Function, or use `kusari run --chainer 1`."

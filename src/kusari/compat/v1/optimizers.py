@@ -14,6 +14,7 @@ from kusari.autograd import Parameter, peek
 from kusari.compat import overlay
 from kusari.optimizers import Adam, GradientMethod, Hyperparameter, Optimizer, UpdateRule
 from kusari.optimizers.builtin import RuleMethod
+from kusari.utils.location import is_ours
 
 _STEPS = [f"{step}{on}" for step in ("init_state", "update_one") for on in ("", "_cpu", "_gpu")]
 
@@ -117,7 +118,7 @@ def _default_hyperparam(optimizer: Any) -> Hyperparameter:
 
 
 def _has_own_steps(optimizer: Any) -> bool:
-    own = (vars(cls) for cls in type(optimizer).__mro__ if not cls.__module__.startswith("kusari."))
+    own = (vars(cls) for cls in type(optimizer).__mro__ if not is_ours(cls.__module__))
     return any(step in members for members in (*own, vars(optimizer)) for step in _STEPS)
 
 
