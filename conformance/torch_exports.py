@@ -38,7 +38,7 @@ def totals(numbers, weights, gradients):
 def compare(link, record):
     """Return the faults, and the share of PyTorch's weights whose gradients were compared."""
     xs = [kusari.Variable(x, requires_grad=x.dtype.kind == "f") for x in group(record, "x")]
-    link.zerograds()
+    link.cleargrads()
     ys = listed(link(*xs))
     pairs = {f"output {i}": pair for i, pair in enumerate(zip(ys, group(record, "y"), strict=True))}
     sum(F.sum(y * gy) for y, gy in zip(ys, group(record, "gy"), strict=True)).backward()

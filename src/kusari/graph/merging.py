@@ -16,7 +16,6 @@ from kusari.graph import varying
 from kusari.graph.lengths import Dim
 from kusari.graph.passes import without_idle_nodes
 from kusari.graph.replay import to_host
-from kusari.graph.schema import OPERATIONS
 from kusari.graph.structure import CaptureError, Graph, Node, Value
 from kusari.graph.trees import is_operand
 
@@ -129,8 +128,7 @@ class _Merger:
         return tuple(shape)
 
     def _made(self, user: Node, op: str, out: Any, /, *inputs: Value, **attrs: Any) -> Value:
-        dtype = attrs.get("dtype") or (OPERATIONS[op].dtypes or [None])[0] or inputs[-1].dtype
-        y = Value("", out, np.dtype(dtype))
+        y = Value("", out, np.dtype(attrs["dtype"]) if "dtype" in attrs else inputs[0].dtype)
         self.nodes.append(
             replace(user, op=op, inputs=[*inputs], outputs=[y], attrs=attrs, foreign=None)
         )

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from kusari.graph.lengths import Dim, Lengths, joint
+from kusari.graph.lengths import Dim, Lengths
 from kusari.graph.structure import Value
 
 Call = Callable[..., Any]
@@ -27,10 +27,6 @@ def _are_equal(a: Any, b: Any) -> bool:
     return np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
 
 
-def _spread(x: Value, shape: Lengths, made: Call) -> Any:
-    return x if x.shape == shape else made("broadcast", shape, x, shape=shape)
-
-
 def _repeated(arrays: list[Any], shape: Lengths, fit: Call, made: Call) -> Any:
     """Such as ``np.zeros((len(x), 8))``."""
     cores = [x[tuple(slice(1 if isinstance(n, Dim) else None) for n in shape)] for x in arrays]
@@ -41,7 +37,7 @@ def _repeated(arrays: list[Any], shape: Lengths, fit: Call, made: Call) -> Any:
         return None
     if core.size and _are_equal(np.full_like(core, core.flat[0]), core):
         core = np.asarray(core.flat[0])
-    return _spread(_constant(core.copy()), shape, made)
+    return made("broadcast", shape, _constant(core.copy()), shape=shape)
 
 
 def _counted(arrays: list[Any], shape: Lengths, fit: Call, made: Call) -> Any:
@@ -97,53 +93,5 @@ def _cut_from_table(arrays: list[Any], shape: Lengths, fit: Call, made: Call) ->
     return y if y.shape == shape else made("reshape", shape, y, shape=shape)
 
 
-def _ramp(start: Any, slopes: Lengths, shape: Lengths, made: Call) -> Any:
-    """Return `start` plus each index times its slope, in a shape that broadcasts to `shape`."""
-    total = made("size", (), length=start, dtype="int64")
-    for axis, (slope, n) in enumerate(zip(slopes, shape, strict=True)):
-        if slope:
-            column = (n, *(1,) * (len(shape) - 1 - axis))
-            places = made(
-                "reshape", column, made("arange", (n,), length=n, dtype="int64"), shape=column
-            )
-            term = made("mul", column, places, made("size", (), length=slope, dtype="int64"))
-            total = made("add", joint(total.shape, column), total, term)
-    return total
-
-
-def _sloped(arrays: list[Any], shape: Lengths, fit: Call, made: Call) -> Any:
-    """Whole numbers that rise evenly along each axis, such as ``np.arange(2, length + 2)``."""
-    found = []
-    for x in arrays:
-        if x.dtype == bool or not x.size or not np.isfinite(x).all():
-            return None
-        start, ends = int(x.flat[0]), np.diag(np.minimum(x.shape, 2) - 1)
-        slopes = tuple(int(x[tuple(end)]) - start for end in ends)
-        if (start + sum(map(np.multiply, slopes, np.indices(x.shape, sparse=True))) != x).any():
-            return None
-        found.append((start, slopes))
-    y = _ramp(*fit(tuple(found)), shape, made)  # type: ignore[call-arg]
-    return _spread(made("cast", y.shape, y, dtype=arrays[0].dtype.name), shape, made)
-
-
-def _triangular(arrays: list[Any], shape: Lengths, fit: Call, made: Call) -> Any:
-    """One number up to a diagonal and another above it, such as ``np.tri(length)``."""
-    if len(shape) < 2 or not all(x.size for x in arrays):
-        return None
-    below, above = (np.asarray(arrays[0][..., i, -1 - i].flat[0]) for i in (-1, 0))
-    diagonals = []
-    for x in arrays:
-        rises = np.arange(x.shape[-1]) - np.arange(x.shape[-2])[:, None]
-        diagonals.append(int(np.broadcast_to(rises, x.shape)[x == below].max(initial=-x.size)))
-        if (np.where(rises > diagonals[-1], above, below) != x).any():
-            return None
-    rise = _ramp(0, (-1, 1), shape[-2:], made)
-    is_below = made("less_equal", rise.shape, rise, _ramp(fit(tuple(diagonals)), (), (), made))
-    if below.dtype != bool:
-        y = made("where", rise.shape, is_below, _constant(below), _constant(above))
-    else:
-        y = is_below if below else made("logical_not", rise.shape, is_below)
-    return _spread(y, shape, made)
-
-
-FORMS = _repeated, _counted, _cut_from_table, _sloped, _triangular
+# Forms that a few short runs could suggest falsely are left out: a band looks like a triangle.
+FORMS = _repeated, _counted, _cut_from_table

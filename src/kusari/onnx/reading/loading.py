@@ -150,5 +150,7 @@ def load(source: Any, *, max_bytes: int = DEFAULT_MAX_BYTES) -> GraphLink:
             return GraphLink(recognized(graph), spelled_out=graph)
     except Refused as error:
         raise ValueError(refusal(error)) from error
+    except (TypeError, LookupError, UnicodeError) as error:  # such as from a name that is no text
+        raise ValueError(refusal(f"it is damaged ({type(error).__name__}: {error})")) from error
     except RecursionError:
         raise ValueError(refusal("its functions or bodies nest too deeply")) from None

@@ -219,9 +219,7 @@ class Translator(Folder):
 
     def inside(self, x: Any, follows_shapes: bool = False) -> Any:
         """Return what stands, in this graph, for a stored value or one of the graph around it."""
-        if isinstance(x, list):
-            return list(map(self.inside, x))
-        if x is None or x.kind == "constant" or not self.is_body:
+        if x.kind == "constant" or not self.is_body:
             return x
         x = self.source.behind.get(x, x)
         if x not in self.captured:

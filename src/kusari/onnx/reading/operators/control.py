@@ -13,6 +13,7 @@ from kusari.graph.lengths import ANY_RANK
 from kusari.graph.operations.control import common_shape
 from kusari.graph.recognizing import recognized
 from kusari.graph.schema import OPERATIONS
+from kusari.onnx.reading.operators.sequences import Run
 from kusari.onnx.reading.operators.shapes import axis_of
 from kusari.onnx.reading.registry import Refused, reads
 from kusari.onnx.reading.translation import Scope, Translator
@@ -29,18 +30,20 @@ class _Body(Translator):
         self.names = Scope(lambda name: self._from(outer, scope[name]))
 
     def _from(self, outer: Translator, x: Any) -> Any:
-        return self.inside(x, isinstance(x, Value) and outer.follows_shapes(x))
+        if isinstance(x, list | Run):  # a sequence, or part of one
+            parts = [self._from(outer, each) for each in x]
+            return Run(*parts) if isinstance(x, Run) else parts
+        return x and self.inside(x, outer.follows_shapes(x))
 
-    def results(self, graph: Any, inputs: Sequence[Value] = ()) -> list[Value]:
+    def results(self, graph: Any, inputs: Sequence[Any] = ()) -> list[Any]:
         self.names.update(zip((x.name for x in graph.input), inputs, strict=True))
-        ys = self.read(graph, self.names, self.opsets, naming=False)
-        if not all(isinstance(y, Value) for y in ys):
-            raise Refused("a body that gives a sequence or an optional is not implemented")
-        return ys
+        return self.read(graph, self.names, self.opsets, naming=False)
 
 
 def _closed(g: Translator, bodies: Sequence[tuple[_Body, list[Value], list[Value]]]) -> Any:
     """Return the bodies' graphs, which take the same operands after their own inputs, and those."""
+    if not all(isinstance(y, Value) for *_, outputs in bodies for y in outputs):
+        raise Refused("a body that gives a sequence or an optional is not implemented")
     outside = list(dict.fromkeys(x for body, *_ in bodies for x in body.captured))
     graphs, used = [], set[Value]()
     for body, inputs, outputs in bodies:
@@ -79,54 +82,77 @@ def _if(g: Translator, condition: Value, then_branch: Any, else_branch: Any) -> 
     return ys
 
 
+def _appended(sequence: Any) -> Any:
+    """Return what one step adds to a sequence."""
+    if not isinstance(sequence, list) or len(sequence) != 2 or sequence[0] != Run(None):
+        raise Refused("a loop may only append to a sequence, one array in each step")
+    return sequence[1]
+
+
+def _step(
+    g: Translator,
+    scope: Scope,
+    graph: Any,
+    states: Sequence[Any],
+    scanned: Sequence[Value],
+    shapes: Any,
+) -> Any:
+    """Translate a loop's body for states of `shapes`. What it appends to sequences comes last."""
+    body = _Body(g, scope)
+    number, flag = (body.value_like((), dtype, "input") for dtype in (np.int64, bool))
+    body.of_shapes.add(number)
+    given = [
+        [Run(None)] if isinstance(x, list) else body.value_like(next(shapes), x.dtype, "input")
+        for x in states
+    ]
+    rows = [body.value_like(common_shape(x)[1:], x.dtype, "input") for x in scanned]
+    if scanned:
+        going, *ys = flag, *body.results(graph, [*given, *rows])
+    else:
+        going, *ys = body.results(graph, [number, flag, *given])
+    arrays = [(x, y) for x, y in zip(given, ys, strict=False) if isinstance(x, Value)]
+    added = [_appended(y) for x, y in zip(given, ys, strict=False) if isinstance(x, list)]
+    inputs = [number, flag, *(x for x, _ in arrays), *rows]
+    return body, inputs, [_scalar(body, going), *(y for _, y in arrays), *ys[len(given) :], *added]
+
+
+def _scalar(g: Translator, x: Value) -> Any:
+    return x if x.shape == () else g("reshape", x, shape=())
+
+
 def _looped(
     g: Translator,
     count: Value,
     going: Any,
-    states: Sequence[Value],
+    states: Sequence[Any],
     scanned: Sequence[Value],
     graph: Any,
 ) -> Any:
     """Add a Loop; or, with `scanned`, a Scan, whose body has no step number and no condition."""
-    scope, shapes = g.scope, list(map(common_shape, states))
-    if any(isinstance(x, list) for x in states):
-        raise Refused("a loop that carries a sequence is not implemented")
+    arrays = [x for x in states if isinstance(x, Value)]
+    scope, shapes, carried = g.scope, list(map(common_shape, arrays)), len(arrays)
     for attempt in itertools.count():
         # A state's lengths count as fixed until the body turns out to change them.
-        body = _Body(g, scope)
-        step, flag = (body.value_like((), dtype, "input") for dtype in (np.int64, bool))
-        body.of_shapes.add(step)
-        carried = [
-            body.value_like(s, x.dtype, "input") for s, x in zip(shapes, states, strict=True)
-        ]
-        rows = [body.value_like(common_shape(x)[1:], x.dtype, "input") for x in scanned]
-        if scanned:
-            outputs = [flag, *body.results(graph, [*carried, *rows])]
-        else:
-            outputs = body.results(graph, [step, flag, *carried])
-        found = list(map(common_shape, carried, outputs[1:]))
+        body, inputs, outputs = _step(g, scope, graph, states, scanned, iter(shapes))
+        found = list(map(common_shape, inputs[2 : 2 + carried], outputs[1:]))
         if found == shapes:
             break
-        shapes = found if attempt < 3 else [ANY_RANK] * len(states)
-    is_counted = going is None or outputs[0] is flag or body.follows_shapes(outputs[0])
-    outputs[0] = (
-        flag
-        if going is None
-        else outputs[0]
-        if outputs[0].shape == ()
-        else body("reshape", outputs[0], shape=())
-    )
-    going = (
-        g.constant(True, bool)
-        if going is None
-        else g("reshape", going, shape=())
-        if going.ndim
-        else going
-    )
-    (closed,), operands = _closed(g, [(body, [step, flag, *carried, *rows], outputs)])
+        shapes = found if attempt < 2 else [ANY_RANK] * carried
+    if going is None:
+        going, outputs[0] = g.constant(True, bool), inputs[1]
+    is_counted = outputs[0] is inputs[1] or body.follows_shapes(outputs[0])
+    (closed,), operands = _closed(g, [(body, inputs, outputs)])
     by_shape = is_counted and g.follows_shapes(count) and g.follows_shapes(going)
-    attrs = {"body": closed, "carried": len(states), "scanned": len(scanned), "by_shape": by_shape}
-    return _added(g, "loop", [count, going, *states, *scanned, *operands], outputs[1:], **attrs)
+    attrs = {"body": closed, "carried": carried, "scanned": len(scanned), "by_shape": by_shape}
+    operands = [count, _scalar(g, going), *arrays, *scanned, *operands]
+    ys, end = (
+        _added(g, "loop", operands, outputs[1:], **attrs),
+        len(outputs) - 1 - len(states) + carried,
+    )
+    last, runs = iter(ys[:carried]), map(Run, ys[end:])
+    return *([*x, next(runs)] if isinstance(x, list) else next(last) for x in states), *ys[
+        carried:end
+    ]
 
 
 @reads("Loop")
