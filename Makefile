@@ -12,12 +12,18 @@ BUILD_TOOLS := scikit-build-core numpy cmake ninja
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
 	-Cbuild-dir=build/$(2)
 
-.PHONY: demo test test-cupy lint sanitize bench conformance conformance-nnp conformance-pretrained conformance-libraries clean
+.PHONY: demo docs test test-cupy lint sanitize bench conformance conformance-nnp conformance-pretrained conformance-libraries clean
 PLATFORM_TESTS := test-windows test-arm test-clang test-wheel test-lowest
 .PHONY: $(PLATFORM_TESTS)
 
 demo: $(VENV)/demo.stamp
 	$(BIN)/kusari demo
+
+# A broken link, or a public name without an entry, is a warning, and so an error.
+docs: $(VENV)/docs.stamp
+	rm -rf site build/doctrees
+	$(BIN)/sphinx-build -q -W -c docs/site -d build/doctrees docs site
+	@echo "Open site/index.html."
 
 test: $(VENV)/test.stamp
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest -q -n auto $(ARGS)
@@ -65,7 +71,7 @@ conformance-libraries: .venv-chainer/libraries .venv-libraries/libraries
 	conformance/check-libraries.sh .venv-chainer .venv-libraries
 
 clean:
-	rm -rf build .venv .venv-*
+	rm -rf build site docs/generated .venv .venv-*
 
 $(VENV)/ready .venv-sanitize/ready:
 	$(PYTHON) -m venv $(@D)

@@ -129,7 +129,8 @@ def published(layers):
 def converted(kind, layers, path):
     if not path.exists():
         path.write_bytes(b"".join(published(layers(kind(None)))))
-    kind.convert_caffemodel_to_npz(str(path), f"{path}.npz")
+    base = L.model.vision.resnet.ResNetLayers if kind is L.ResNet50Layers else kind
+    base.convert_caffemodel_to_npz(str(path), f"{path}.npz")
     with np.load(f"{path}.npz") as arrays:
         yield from ((name, arrays[name].ravel()[::97].copy()) for name in arrays)
 

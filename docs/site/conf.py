@@ -14,7 +14,7 @@ exclude_patterns = ["site"]
 
 myst_heading_anchors = 3
 highlight_language = "python"
-smartquotes = False
+smartquotes_action = "De"  # dashes, but straight quotes, since those mark strings
 
 add_module_names = False
 autodoc_member_order = "alphabetical"

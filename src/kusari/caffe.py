@@ -109,7 +109,7 @@ def load(
         if not shape:
             raise ValueError(
                 f"{path} does not give the shape of the input {name!r}. Pass its deploy.prototxt, "
-                "or a shape such as (1, 3, 224, 224)."
+                f"or shapes=(1, 3, 224, 224); to kusari convert, --shape {name}=batch,3,224,224."
             )
         if min(shape) < 1 or np.prod(shape, dtype=float) > _MOST_ELEMENTS:
             raise ValueError(f"The shape {shape} of {name!r} must hold 1 to 2**28 elements.")

@@ -1,5 +1,6 @@
 import copy
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -203,3 +204,17 @@ def test_inspect(model, deploy, capsys):
     out = capsys.readouterr().out
     assert "Caffe, 117 parameters in 3 arrays" in out and "input: data (1, 2, 4, 4)" in out
     assert "output: prob" in out and "unsupported" not in out
+
+
+def test_convert(model, deploy, tmp_path, capsys):
+    target = str(tmp_path / "net.onnx")
+    assert main(["convert", str(model), target]) == main(["convert", str(deploy), target]) == 1
+    assert re.search(r"--shape data=batch.*\n.*--prototxt", capsys.readouterr().err)
+    for options, wanted in (
+        (["--prototxt", str(deploy)], softmax(SCORES)),
+        (["--shape", "data=batch,2,4,4", "--up-to", "conv"], FEATURES),
+    ):
+        assert main(["convert", str(model), target, *options]) == 0
+        (y,) = pytest.importorskip("onnxruntime").InferenceSession(target).run(None, {"data": X})
+        np.testing.assert_allclose(y, wanted, rtol=1e-4, atol=1e-5)
+    assert main(["convert", str(model), str(tmp_path / "a.nnp"), "--prototxt", str(deploy)]) == 0

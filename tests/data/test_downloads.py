@@ -105,6 +105,18 @@ def test_the_mnist_family(digits, name):
     np.testing.assert_array_equal(images, np.stack([digits] * 3, axis=1))
 
 
+def test_a_failed_download_names_the_folder_in_which_the_files_are_found(digits, source):
+    files = list(source.rename(source.with_name("elsewhere")).iterdir())
+    folder = Path(dataset.get_dataset_root(), "pfnet", "chainer", "kuzushiji_mnist")
+    with pytest.raises(OSError, match=r"t10k-labels-idx1-ubyte\.gz") as failure:
+        datasets.get_kuzushiji_mnist()
+    assert f"put them in {folder}." in str(failure.value)
+    for path in files[1:]:
+        path.rename(folder / path.name)
+    (folder / files[0].stem).write_bytes(gzip.decompress(files[0].read_bytes()))
+    assert [len(part) for part in datasets.get_kuzushiji_mnist()] == [3, 2]
+
+
 def test_a_damaged_cache_loads_the_same_or_says_what_to_delete(digits, rng):
     wanted = datasets.get_mnist(withlabel=False)[0]
     (path,) = [path for path in cached_files() if path.name == "train.npz"]

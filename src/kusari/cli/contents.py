@@ -147,7 +147,7 @@ def _caffe(path: str, is_text: bool) -> Contents:
     return Contents("Caffe", outline.weights, [outline])
 
 
-def _is_caffe_text(path: str) -> bool:
+def is_caffe_text(path: str) -> bool:
     """NNabla has used the same suffix."""
     with open(path, "rb") as file:
         return re.search(rb"(?m)^[^#\n]*\blayers?\s*:?\s*\{", file.read(2**16)) is not None
@@ -221,7 +221,7 @@ def read_contents(path: str, limits: Limits, network: str | None = None) -> Cont
         return _hdf5(path)
     if _is_safetensors(head, suffix):
         return _safetensors(path)
-    if suffix == ".caffemodel" or (suffix == ".prototxt" and _is_caffe_text(path)):
+    if suffix == ".caffemodel" or (suffix == ".prototxt" and is_caffe_text(path)):
         return _caffe(path, suffix == ".prototxt")
     if suffix in (".nnp", ".nntxt", ".prototxt", ".protobuf"):
         return _nnp(path, limits, network)

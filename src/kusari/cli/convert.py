@@ -6,14 +6,25 @@ import argparse
 from collections.abc import Callable
 from pathlib import Path
 
-from kusari import onnx
+from kusari import caffe, onnx
 from kusari.cli import from_link, from_nnp
-from kusari.cli.contents import refuse_weights_alone
+from kusari.cli.contents import is_caffe_text, refuse_weights_alone
 from kusari.cli.reading import add_limits, printable, reporting_errors
 from kusari.graph import GraphLink
 
+
+def _read_caffe(args: argparse.Namespace) -> GraphLink:
+    shapes = dict(args.shape)
+    for name, shape in shapes.items():
+        if any(isinstance(n, str) for n in shape[1:]):
+            raise ValueError(f"From Caffe only the batch stays free, but {name} is {shape}.")
+        shapes[name] = [1 if isinstance(n, str) else n for n in shape]
+    return caffe.load(args.source, args.prototxt, shapes=shapes, outputs=args.up_to)
+
+
 _READERS: dict[str, Callable[[argparse.Namespace], GraphLink]] = {
     ".onnx": lambda args: onnx.load(args.source, max_bytes=args.max_bytes),
+    ".caffemodel": _read_caffe,
 }
 """By suffix. Any other source is taken for NNP."""
 _OF_NNP = "network", "parameters", "remove"
@@ -22,7 +33,10 @@ _OF_NNP = "network", "parameters", "remove"
 def _convert(args: argparse.Namespace) -> None:
     refuse_weights_alone(args.source)
     read = _READERS.get(Path(args.source).suffix.lower())
-    for option in _OF_NNP if read else ("shape",):
+    if Path(args.source).suffix.lower() == ".prototxt" and is_caffe_text(args.source):
+        raise ValueError("That has no weights. Give the .caffemodel, and this as --prototxt.")
+    foreign = _OF_NNP if read else ("shape",)
+    for option in foreign if read is _read_caffe else (*foreign, "prototxt"):
         if getattr(args, option):
             raise ValueError(f"--{option} does not apply to {args.source}.")
     graph, optional = from_link.convert(read(args), args) if read else from_nnp.convert(args)
@@ -57,6 +71,7 @@ def main(argv: list[str]) -> int:
     )
     parser.add_argument("--opset", type=int, metavar="N")
     parser.add_argument("--quiet", action="store_true")
+    parser.add_argument("--prototxt", metavar="FILE", help="the layers for a .caffemodel")
     of_nnp = parser.add_argument_group("from NNP")
     of_nnp.add_argument("--network", metavar="NAME", help="by default the executor's")
     of_nnp.add_argument("--parameters", metavar="FILE", help="weights that are stored apart")

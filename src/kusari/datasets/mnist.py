@@ -3,24 +3,57 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any
 
 import numpy as np
 
 from kusari.datasets.idx import read_idx
-from kusari.datasets.public import cached_arrays, image_examples, parse_download, shape_for
+from kusari.datasets.public import (
+    cache_path,
+    cached_arrays,
+    image_examples,
+    parse_download,
+    shape_for,
+)
 from kusari.utils.array import Array
+from kusari.utils.files import DamagedFileError
 
 SOURCES = {
     "mnist": "https://ossci-datasets.s3.amazonaws.com/mnist/",
     "fashion-mnist": "https://github.com/zalandoresearch/fashion-mnist/raw/master/data/fashion/",
     "kuzushiji_mnist": "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
 }
+_FILES = "train- and t10k-images-idx3-ubyte.gz and train- and t10k-labels-idx1-ubyte.gz"
 
 
-def _download(prefix: str) -> list[Array]:
-    images = parse_download(f"{prefix}-images-idx3-ubyte.gz", read_idx)
-    labels = parse_download(f"{prefix}-labels-idx1-ubyte.gz", read_idx)
+def _read(name: str, file_name: str) -> Array:
+    """Read a file that was put in the data set's folder by hand, or else download it."""
+    folder = cache_path(name)
+    for own in file_name, file_name.removesuffix(".gz"):
+        if os.path.exists(path := os.path.join(folder, own)):
+            return read_idx(path)
+    advice = (
+        f"Get the four files, {_FILES}, from another source, and put them in {folder}. They may be "
+        "gzipped or not."
+    )
+    try:
+        array: Array = parse_download(SOURCES[name] + file_name, read_idx)
+    except DamagedFileError as error:
+        error.add_note(advice)
+        raise
+    except OSError as error:
+        import urllib.error
+
+        os.makedirs(folder, exist_ok=True)
+        failure = f"Could not download {SOURCES[name]}{file_name} ({error}). {advice}"
+        raise urllib.error.URLError(failure) from error
+    return array
+
+
+def _download(name: str, prefix: str) -> list[Array]:
+    images = _read(name, f"{prefix}-images-idx3-ubyte.gz")
+    labels = _read(name, f"{prefix}-labels-idx1-ubyte.gz")
     if labels.ndim != 1 or images.shape != (len(labels), 28, 28):
         raise ValueError(f"{prefix}: images {images.shape} and labels {labels.shape} do not match.")
     return [images.reshape(-1, 784), labels]
@@ -32,7 +65,7 @@ def _get(
     shape = shape_for(ndim, {1: (784,), 2: (28, 28), 3: (1, 28, 28)})
 
     def part(cached: str, remote: str) -> Any:
-        build = functools.partial(_download, SOURCES[name] + remote)
+        build = functools.partial(_download, name, remote)
         x, y = cached_arrays(f"{name}/{cached}.npz", ["x", "y"], build)
         x = x.reshape(-1, *shape)
         if rgb and ndim == 3:

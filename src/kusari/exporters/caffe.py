@@ -22,9 +22,9 @@ class ExportError(ValueError, RuntimeError):
     """Caffe's layers cannot express the model."""
 
 
-def _checked_net(graph: Graph, name: str, keeps_names: bool) -> Any:
+def _checked_net(graph: Graph, name: str) -> Any:
     graph = passes.for_export(graph, lambda node: node.op in OPERATIONS)
-    writer = Writer(graph, name, keeps_names)
+    writer = Writer(graph, name)
     if writer.refused:
         listed = "; ".join(dict.fromkeys(map(str, writer.refused)))
         raise ExportError(f"Caffe has no layer for: {listed}. Export to ONNX in that case.")
@@ -38,23 +38,6 @@ def _checked_net(graph: Graph, name: str, keeps_names: bool) -> Any:
                 if fault := difference(to_host(y).astype(wanted.dtype), wanted):
                     raise ExportError(f"The Caffe model differs from the original: {fault}.")
     return writer.net
-
-
-def write_graph(
-    graph: Graph, path: PathLike | None, name: str, with_weights: bool, keeps_names: bool
-) -> None:
-    """Write a graph of fixed shapes as `path`, and as a ``.prototxt`` beside it."""
-    net = _checked_net(graph, name, keeps_names)
-    if path is None:
-        return
-    with replacing(Path(path).with_suffix(".prototxt")) as text:
-        weights = net.SerializeToString() if with_weights else None
-        for layer in net.layer:
-            layer.ClearField("blobs")
-        Path(text).write_text(protobuf("text_format").MessageToString(net), "utf-8")
-        if weights is not None:
-            with replacing(path) as scratch:
-                Path(scratch).write_bytes(weights)
 
 
 def export(
@@ -80,8 +63,15 @@ def export(
     Raises:
         ExportError: The message lists each function that Caffe has no layer for.
     """
-    graph = capture(model, args, variable_batch_size=False)
-    if directory is not None:
-        os.makedirs(directory, exist_ok=True)
-    path = None if directory is None else Path(directory, "chainer_model.caffemodel")
-    write_graph(graph, path, graph_name, export_params, keeps_names=False)
+    net = _checked_net(capture(model, args, variable_batch_size=False), graph_name)
+    if directory is None:
+        return
+    os.makedirs(directory, exist_ok=True)
+    weights = net.SerializeToString() if export_params else None
+    for layer in net.layer:
+        layer.ClearField("blobs")
+    with replacing(Path(directory, "chainer_model.prototxt")) as text:
+        Path(text).write_text(protobuf("text_format").MessageToString(net), "utf-8")
+        if weights is not None:
+            with replacing(Path(directory, "chainer_model.caffemodel")) as scratch:
+                Path(scratch).write_bytes(weights)

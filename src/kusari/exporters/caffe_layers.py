@@ -53,16 +53,15 @@ class Writer:
         refused: The nodes that Caffe cannot express.
     """
 
-    def __init__(self, graph: Graph, name: str, keeps_names: bool) -> None:
+    def __init__(self, graph: Graph, name: str) -> None:
         self.net, self.refused = message("NetParameter", name=name), list[Node]()
         self.blobs: dict[Value, str] = {}
         self._arrays = {x: to_host(x.live) for x in graph.stored}
-        self._unique = unique_names()
+        self._unique, self._name = unique_names(), "data"
         for x in graph.inputs:
-            self._name = x.name if keeps_names else "data"
             self.blobs[x] = self.layer("Input", [], input_param={"shape": [{"dim": x.shape}]})
         for node, name in zip(graph.nodes, _names(graph), strict=True):
-            self._name = node.outputs[0].name.strip("/") if keeps_names else name
+            self._name = name
             try:
                 self._write(node, node.outputs[0] in graph.outputs)
             except _NoLayerError:
