@@ -9,19 +9,18 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-KERNELS = {"products/tile.cpp.o": "multiply_tile"}
+KERNELS = {"products/tile.cpp.o": "multiply_tile", "plans/panels.cpp.o": "multiply_strips"}
 
 
 def inner_loops(function: str) -> Iterator[str]:
-    """Yield the text of each loop that holds no other."""
-    lines = {int(m[1], 16): m[2] for m in re.finditer(r"^ +(\w+):\t(.*)", function, re.M)}
-    jumps = (
-        (re.match(r"(?:b|b\.\w+|[ct]bn?z)\t.*?(\w+) <", text), at) for at, text in lines.items()
-    )
-    loops = [(int(jump[1], 16), at) for jump, at in jumps if jump and int(jump[1], 16) <= at]
-    for first, last in loops:
-        if sum(first <= start and end <= last for start, end in loops) == 1:
-            yield "\n".join(text for at, text in lines.items() if first <= at <= last)
+    """Yield the text of each loop that has no other branch than its last."""
+    block: dict[int, str] = {}
+    for address, text in re.findall(r"^ +(\w+):\t(.*)", function, re.M):
+        block[int(address, 16)] = text
+        if jump := re.match(r"(?:bl?|b\.\w+|[ct]bn?z)\t.*?(\w+) <", text):
+            if (target := int(jump[1], 16)) in block:
+                yield "\n".join(text for at, text in block.items() if at >= target)
+            block = {}
 
 
 def main(folder: str) -> int:

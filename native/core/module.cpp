@@ -67,16 +67,14 @@ Object write_array(Array<T>& value, int type) {
 }
 
 PyObject* instruction_sets(PyObject*, PyObject*) {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
+  switch (platform::widest_vectors()) {
+    case platform::Vectors::kAvx512:
       return Py_BuildValue("[sss]", "avx512", "avx2", "baseline");
-    }
-    return Py_BuildValue("[ss]", "avx2", "baseline");
+    case platform::Vectors::kAvx2:
+      return Py_BuildValue("[ss]", "avx2", "baseline");
+    default:
+      return Py_BuildValue("[s]", "baseline");
   }
-#endif
-  return Py_BuildValue("[s]", "baseline");
 }
 
 PyObject* cores(PyObject*, PyObject*) try {

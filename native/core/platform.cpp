@@ -3,6 +3,31 @@
 #include <algorithm>
 #include <thread>
 
+#if defined(__x86_64__)
+
+#include <cpuid.h>
+
+// __builtin_cpu_supports would need a part of GCC's runtime that the build for Windows lacks.
+kusari::platform::Vectors kusari::platform::widest_vectors() {
+  const auto has = [](unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; };
+  unsigned a, b, c, d, saved_registers;
+  if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA) ||
+      !__get_cpuid_count(7, 0, &a, &b, &c, &d)) {
+    return Vectors::kBaseline;
+  }
+  __asm__ volatile("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
+  constexpr unsigned kYmm = 0x06, kZmmAndMasks = 0xe0;
+  if (!has(saved_registers, kYmm) || !has(b, bit_AVX2)) return Vectors::kBaseline;
+  const unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL;
+  return has(saved_registers, kZmmAndMasks) && has(b, avx512) ? Vectors::kAvx512 : Vectors::kAvx2;
+}
+
+#else
+
+kusari::platform::Vectors kusari::platform::widest_vectors() { return Vectors::kBaseline; }
+
+#endif
+
 #if defined(_WIN32)
 
 #define NOMINMAX

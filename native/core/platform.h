@@ -15,6 +15,10 @@ inline void relax() {
 #endif
 }
 
+// The widest vectors that both the processor and the system support, among those that have a build.
+enum class Vectors { kBaseline, kAvx2, kAvx512 };
+Vectors widest_vectors();
+
 // Physical cores: all of the machine's, and those that this process may run on. macOS, whose
 // efficiency cores would hold every kernel up, counts its performance cores alone.
 struct Cores {

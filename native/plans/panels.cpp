@@ -7,7 +7,7 @@
 namespace kusari::plans {
 namespace {
 
-constexpr int kRegisters = kLanes == 16 ? 32 : 16, kMostRows = 8;
+constexpr int kMostRows = 8;
 
 constexpr int rows_for(int vectors) {
   return std::min(vectors > 2 ? 6 : kMostRows, (kRegisters - 1 - vectors) / vectors);

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "plans/formulas.h"
+#include "products/tile.h"
 
 namespace kusari::plans {
 
 // A panel has kPanelVectors vectors of output channels, and a last one more or fewer.
-constexpr int kPanelVectors = kLanes == 16 ? 4 : 2, kWidestPanel = kLanes == 16 ? 4 : 3;
+constexpr int kPanelVectors = kTileVectors, kWidestPanel = kRegisters == 32 ? 4 : 3;
 
 // Some output channels of one group. Their weights are `depth` rows of `step` floats.
 struct Panel {
