@@ -71,3 +71,16 @@ def test_masks_gathers_and_variances_export_with_free_lengths():
         *session.run(None, {"Input_0": x, "Input_1": ids}),
     ):
         np.testing.assert_allclose(y, wanted, atol=1e-6)
+
+
+def test_a_compiled_loss_still_checks_its_soft_targets():
+    loss, x = kusari.compile(F.sigmoid_cross_entropy), np.zeros(2, "f")
+    for t in 0, 0.5, 1:
+        assert float(loss(x, x + t)) == pytest.approx(np.log(2))
+    with pytest.raises(ValueError, match="no probability"):
+        loss(x, x + 7)
+
+
+def test_a_compiled_function_reads_a_number_anew():
+    squared = kusari.compile(lambda x: F.sum(x) * float(F.sum(x)))
+    assert [float(squared(np.float32([n]))) for n in range(4)] == [0, 1, 4, 9]

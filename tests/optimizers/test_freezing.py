@@ -208,3 +208,13 @@ def test_a_users_function_in_a_disabled_trunk_is_still_called():
     model.trunk.disable_update()
     optimizers.SGD().setup(model).update(model, batch())
     assert calls == [1]
+
+
+def test_a_compiled_model_follows_a_freeze():
+    model = Net()
+    compiled, optimizer = kusari.compile(model), optimizers.SGD().setup(model)
+    for is_frozen in False, True, False:
+        before = state(model.trunk.freeze() if is_frozen else model.trunk.unfreeze())
+        for _ in range(3):
+            optimizer.update(compiled, batch())
+        assert (state(model.trunk) == before) == is_frozen

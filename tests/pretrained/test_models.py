@@ -2,6 +2,8 @@
 
 import json
 import pickle
+import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -10,6 +12,7 @@ from types import SimpleNamespace
 import numpy as np
 import onnxruntime
 import pytest
+import scipy.io.wavfile
 from PIL import Image
 
 import kusari
@@ -168,3 +171,46 @@ def test_a_name_is_downloaded_and_its_weights_only_if_they_are_of_use(folder_of,
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(ImportError, match="'pretrained' extra"):
         from_pretrained("someone/small")
+
+
+@pytest.mark.parametrize("name", ["resnet18", *ENCODERS])
+def test_it_compiles(name, folder_of):
+    model, args = from_pretrained(folder_of(name)), small.arguments(small.CONFIGS[name])
+    compiled = kusari.compile(model)
+    with kusari.no_backprop_mode():
+        for _ in range(3):
+            args = [x[::-1].copy() for x in args]
+            np.testing.assert_allclose(
+                predicted(compiled, *args), predicted(model, *args), 1e-3, 1e-4
+            )
+    assert kusari.kernels.native.module is None or "are compiled" in compiled.explain()
+
+
+def run_example(name, monkeypatch, *args):
+    script = str(Path(__file__).parents[2] / "examples" / name)
+    monkeypatch.setattr(sys, "argv", [script, *map(str, args)])
+    return runpy.run_path(script, run_name="__main__")
+
+
+def test_the_example_that_transcribes(folder_of, tmp_path, monkeypatch, capsys):
+    folder, wav = folder_of("wav2vec2"), tmp_path / "a.wav"
+    (folder / "vocab.json").write_text(json.dumps({c: i for i, c in enumerate("_|ABCD")}))
+    scipy.io.wavfile.write(wav, 8000, np.random.RandomState(0).randn(5500).astype("f"))
+    options = "--model", folder, "--out", tmp_path, "--text", "Bad, cab!"
+    names = run_example("transcribe.py", monkeypatch, wav, *options)
+    assert re.search(r"s  BAD\n.*s  CAB\n", capsys.readouterr().out)
+    assert (tmp_path / "transcript.png").read_bytes().startswith(b"\x89PNG")
+    model = from_pretrained(folder)
+    assert len(names["logits_of"](model, np.ones(11000, "f"))) == model.count_frames(11000) > 1000
+
+
+def test_the_example_that_fine_tunes(folder_of, tmp_path, monkeypatch, capsys):
+    for i in range(6):
+        colour = ("red", "blue")[i % 2]
+        (tmp_path / "data" / colour).mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (40, 30), colour).save(tmp_path / "data" / colour / f"{i}.png")
+    folder = folder_of("resnet18", pretrained_cfg={"input_size": [3, 32, 32]})
+    options = "--model", folder, "--out", tmp_path, "--epochs", 8
+    run_example("fine_tune_resnet.py", monkeypatch, tmp_path / "data", *options)
+    assert "2 of 2 held-out" in capsys.readouterr().out
+    assert (tmp_path / "grad_cam.png").read_bytes().startswith(b"\x89PNG")

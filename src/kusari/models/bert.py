@@ -102,7 +102,7 @@ class Bert(Chain):
             check_shape("token_types", token_types, ids.shape)
             x = self.words(ids) + self.token_types(token_types) + positions
         x = dropped(self.embedding_norm(x), self.dropout)
-        visible = None if mask is None else as_bools(mask, ids.shape)[:, None]
+        visible = None if mask is None else as_bools(mask, ids.shape)[:, None, None]
         for layer in self.layers:
             x = layer(x, visible)
         return x

@@ -46,7 +46,8 @@ def _family(config: dict[str, Any], name: str) -> Any:
     if kind == "bert":
         if heads := [t for t in tasks if t.endswith(("Classification", "Answering", "Choice"))]:
             warn(
-                f"{name} is a {heads[0]}, but you get its encoder alone. For all of it: {USE_ONNX}"
+                f"{name} is a {heads[0]}, but you get its encoder alone. "
+                "kusari.onnx.load reads the ONNX version of the whole model."
             )
         return Bert
     if kind == "wav2vec2" and tasks in ([], ["Wav2Vec2ForCTC"]):
@@ -107,7 +108,14 @@ def from_pretrained(name_or_folder: PathLike, revision: str | None = None) -> An
     is_name = isinstance(name_or_folder, str) and not (name.startswith(".") or folder.anchor)
     downloads = is_name and not folder.exists() and len(folder.parts) <= 2
     if downloads:  # the weights only once it is clear that they can be used
-        folder = Path(_hub().hf_hub_download(name, "config.json", revision=revision)).parent
+        try:
+            folder = Path(_hub().hf_hub_download(name, "config.json", revision=revision)).parent
+        except Exception as error:
+            error.add_note(
+                f"{name!r} is no folder here, so it was taken for a name on the Hugging Face hub, "
+                "such as 'timm/resnet18.a1_in1k'."
+            )
+            raise
     elif not (folder / "config.json").is_file():
         raise FileNotFoundError(
             f"{name} is no folder with a config.json. For a file of weights alone, build the "

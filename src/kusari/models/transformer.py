@@ -70,7 +70,7 @@ class EncoderLayer(Chain):
         return self.contract(wide, n_batch_axes=2)
 
     def forward(self, x: Variable, visible: Variable | None = None) -> Variable:
-        """`x` is ``(batch, steps, size)``, and `visible` bool ``(batch, 1, steps)``."""
+        """`x` is ``(batch, steps, size)``, and `visible` bool ``(batch, 1, 1, steps)``."""
         attend = functools.partial(self.attention, mask=visible)
         for branch, norm in (attend, self.attention_norm), (self._feed_forward, self.output_norm):
             if self.normalizes_first:

@@ -212,7 +212,7 @@ class Wav2Vec2(Chain):
         h, visible = dropped(self.projection(h, n_batch_axes=2), self._dropouts[0]), None
         if mask is not None:  # a frame counts if its last sample does
             present = as_bools(mask, x.shape)[:, self._window - 1 :: self.stride]
-            h, visible = F.where(present[:, :, None], h, 0), present[:, None]
+            h, visible = F.where(present[:, :, None], h, 0), present[:, None, None]
         h = h + self.positions(h)
         h = dropped(h if self._normalizes_first else self.encoder_norm(h), self._dropouts[1])
         for layer in self.layers:

@@ -177,7 +177,7 @@ class NnpNetwork(Link):
         context = Context(batch, self.device, self._limits)
         for place, step in enumerate(self._plan.steps):
             xs = [held[name] for name in step.inputs]
-            if self._is_frozen and step.arguments.get("batch_stat"):
+            if self._is_frozen and step.arguments.get("batch_stat") and len(step.outputs) == 1:
                 step = replace(step, arguments=step.arguments | {"batch_stat": False})
             ys = apply(observer(step, xs) if observer else step, xs, context)
             for name, y in zip(step.outputs, ys, strict=True):

@@ -71,7 +71,7 @@ class RuleMethod(GradientMethod):
     def __init__(self, **values: Any) -> None:
         super().__init__()
         for name, value in values.items():
-            if isinstance(value, Link | Iterator):
+            if isinstance(value, Link | Iterator | list):
                 raise TypeError(
                     f"{name} must be a number, not a {type(value).__name__}. The model goes to "
                     f"setup, as in {type(self).__name__}().setup(model)."

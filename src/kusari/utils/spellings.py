@@ -17,6 +17,7 @@ _KEYWORDS = [
     ("betas", "beta1", "beta1= and beta2="),
     ("weight_decay", "lr", "optimizer.add_hook(kusari.optimizer_hooks.WeightDecay(rate))"),
     ("weight_decay", "alpha", "AdamW, or a kusari.optimizer_hooks.WeightDecay hook"),
+    ("momentum", "lr", "MomentumSGD for SGD with momentum"),
     ("bias", "nobias", "nobias=, which means the opposite"),
     ("kernel_size", "ksize", "ksize="),
     ("padding", "pad", "pad="),

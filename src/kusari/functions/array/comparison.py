@@ -28,6 +28,8 @@ _RELATIONS = {
 
 class Compare(Op):
     def __init__(self, relation: str) -> None:
+        if not isinstance(relation, str):
+            raise TypeError('The relation goes between the operands, as in compare(a, "<", b).')
         check_choice("relation", relation, *_RELATIONS)
         self.relation = relation
 

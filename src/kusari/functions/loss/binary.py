@@ -9,7 +9,7 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
-from kusari.backend import get_array_module, get_device_from_array, is_array
+from kusari.backend import get_array_module, is_array
 from kusari.functions.activation import rectifiers
 from kusari.functions.activation.squashing import Sigmoid
 from kusari.functions.array.comparison import compare
@@ -65,16 +65,23 @@ class SigmoidCrossEntropy(Op):
         return self._counted(Sigmoid().on(self._counted(x) * sign) * sign) * gy, None
 
 
-def _check_probabilities(t: Array) -> None:
-    with get_device_from_array(t).create_context():
+class Probabilities(Op):
+    """The targets themselves, once they are checked. As a node, the check compiles too."""
+
+    def forward(self, inputs: Arrays) -> Arrays:
+        (t,) = inputs
         wrong = ~(((t >= 0) & (t <= 1)) | (t == SigmoidCrossEntropy.ignore_label))
-    refuse_any(
-        wrong,
-        lambda: ValueError(
-            f"sigmoid_cross_entropy: the target {float(t[wrong][0])} is no probability. "
-            "A target is from 0 to 1, or -1 for a position to ignore."
-        ),
-    )
+        refuse_any(
+            wrong,
+            lambda: ValueError(
+                f"sigmoid_cross_entropy: the target {float(t[wrong][0])} is no probability. "
+                "A target is from 0 to 1, or -1 for a position to ignore."
+            ),
+        )
+        return inputs
+
+    def vjp(self, needs: Sequence[int], gy: Any) -> Sequence[Any]:
+        return (gy,)
 
 
 @widened
@@ -106,6 +113,5 @@ def sigmoid_cross_entropy(
     node = SigmoidCrossEntropy(normalize, reduce)
     if is_array(peek(t)) and t.dtype.kind == "f":
         check_alike(x=x, t=t)
-        _check_probabilities(peek(t))
-        return _with_soft_targets(as_variable(x), as_variable(t), normalize, reduce)
+        return _with_soft_targets(as_variable(x), Probabilities().apply((t,))[0], normalize, reduce)
     return node.apply((x, t))[0]

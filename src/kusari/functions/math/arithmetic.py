@@ -53,7 +53,10 @@ class Broadcasting(Op):
 
     def check(self, a: Array, b: Array) -> None:
         if a.dtype is not b.dtype and a.dtype != b.dtype:
-            raise InvalidType(f"The operands must have one dtype, not {a.dtype} and {b.dtype}.")
+            hint = " Apply a mask with F.where(mask, x, 0)." * ("b" in a.dtype.kind + b.dtype.kind)
+            raise InvalidType(
+                f"The operands must have one dtype, not {a.dtype} and {b.dtype}.{hint}"
+            )
         if a.shape != b.shape:
             expect_broadcast_shapes(a.shape, b.shape)
 
