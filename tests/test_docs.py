@@ -1,17 +1,48 @@
+import json
 import pkgutil
 import re
 from pathlib import Path
 
 import pytest
 
+import kusari
+from tests.pretrained import small
+
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_readmes_example_learns():
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+def run(page):
     names = {}
-    exec(code, names)
-    assert names["loss"].item() < 0.1
+    for code in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL):
+        exec(code, names)
+    return names
+
+
+def test_the_readmes_programs_run(tmp_path, monkeypatch):
+    recorded = json.loads((ROOT / "tests/pretrained/recorded.json").read_bytes())["resnet18"]
+    folder = small.write(tmp_path / "drawn", small.CONFIGS["resnet18"], recorded["shapes"])
+    resnet = kusari.models.from_pretrained(folder)
+    monkeypatch.setattr(kusari.models, "from_pretrained", lambda name: resnet)
+    monkeypatch.chdir(tmp_path)
+    names = run("README.md")
+    assert kusari.functions.accuracy(names["fast"](names["x"]), names["t"]).item() > 0.95
+    assert (names["low"].shape, names["high"].shape) == ((1, 128, 28, 28), (1, 512, 7, 7))
+
+
+def test_the_first_steps_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run("docs/start.md")
+    assert (names["again"].scores.W.array == names["model"].scores.W.array).all()
+
+
+def test_each_page_and_example_can_be_reached():
+    navigation, readme, gallery = (
+        (ROOT / name).read_text("utf-8")
+        for name in ("docs/index.md", "README.md", "docs/examples.md")
+    )
+    pages = {page.stem for page in ROOT.glob("docs/*.md")} - {"index"}
+    assert pages - set(navigation.split()) == pages - set(re.findall(r"(\w+)\.md", readme)) == set()
+    assert [path.name for path in ROOT.glob("examples/*.*") if path.name not in gallery] == []
 
 
 @pytest.mark.parametrize(
