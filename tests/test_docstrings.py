@@ -9,14 +9,10 @@ import pytest
 import kusari
 from kusari.utils.docstrings import arguments_of, parsed, shares
 
-COMPLETE = [
-    "functions",
-    "links",
-    "optimizers",
-    "optimizer_hooks",
-    "training.extensions",
-    "training.triggers",
-]
+COMPLETE = """
+    functions links optimizers optimizer_hooks training.extensions training.triggers initializers
+    models ctc saliency distributed distributed.functions distributed.links distributed.extensions
+""".split()  # noqa: SIM905
 
 
 def members(module_name):
@@ -25,7 +21,7 @@ def members(module_name):
     return {n: x for n, x in found.items() if inspect.isclass(x) or inspect.isfunction(x)}
 
 
-def gaps(member, needs_result):
+def gaps(member):
     doc = parsed(member.__doc__ or "")
     # ``**retired`` only answers the arguments that Chainer dropped.
     names = [name.strip("*") for name in arguments_of(member) if not name.startswith("**")]
@@ -35,7 +31,7 @@ def gaps(member, needs_result):
         for name in doc.arguments.keys() - {name.strip("*") for name in arguments_of(member)}
     )
     if inspect.isfunction(member):
-        if needs_result and "Returns" not in doc.sections:
+        if "Returns" not in doc.sections:
             yield "Returns"
     elif issubclass(member, kusari.Link) and "Call" not in doc.sections:
         yield "Call"
@@ -43,7 +39,7 @@ def gaps(member, needs_result):
 
 @pytest.mark.parametrize("package", COMPLETE)
 def test_arguments_and_results_are_described(package):
-    found = {name: list(gaps(x, True)) for name, x in members(f"kusari.{package}").items()}
+    found = {name: list(gaps(x)) for name, x in members(f"kusari.{package}").items()}
     assert {name: missing for name, missing in found.items() if missing} == {}
 
 

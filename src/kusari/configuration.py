@@ -209,6 +209,11 @@ class _Override(ContextDecorator):
 def using_config(name: str, value: Any, config: LocalConfig = config) -> _Override:
     """Give a setting another value inside a ``with`` block, in this thread only.
 
+    Args:
+        name: The setting, such as "train".
+        value: Its value inside the block.
+        config: The settings to change; by default ``kusari.config``.
+
     >>> with using_config("train", False):
     ...     config.train
     False

@@ -123,7 +123,12 @@ def get_current_reporter() -> Reporter:
 
 
 def report(values: Mapping[str, Any], observer: object = None) -> None:
-    """Give `values` to the current reporter. Without one, do nothing."""
+    """Give `values` to the current reporter. Without one, do nothing.
+
+    Args:
+        values: A dict of numbers, arrays or Variables, by the names to log them under.
+        observer: The link that reports, whose path goes before each name; or None.
+    """
     if _active.reporters:
         _active.reporters[-1].report(values, observer)
 

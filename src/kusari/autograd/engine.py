@@ -425,12 +425,17 @@ def grad(
     Only the part of the graph between the two is visited, and no ``grad`` changes unless asked.
 
     Args:
+        outputs: A list of Variables.
+        inputs: A list of the Variables to differentiate by.
         grad_outputs: Each output's weight; ones by default.
         grad_inputs: Added to the results.
         set_grad: Also store the results in the inputs' ``grad_var``.
         retain_grad: Store the gradients of the intermediate Variables.
         enable_double_backprop: Record the pass, so that the results can be differentiated.
         loss_scale: The default weight in place of 1.
+
+    Returns:
+        A list with a Variable, or None, for each input, in its shape.
 
     >>> x = Variable(np.array(3.0))
     >>> (slope,) = grad([x**3], [x], enable_double_backprop=True)

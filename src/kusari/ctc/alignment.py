@@ -74,8 +74,18 @@ def align(
 ) -> list[list[Span] | None]:
     """Return for each sample the grams of the likeliest path that spells its text.
 
-    Frames outside the spans are blanks. A sample that no path spells gives None. The arguments
-    are those of `greedy_decode`, and `texts`: strings, or without grams sequences of ids.
+    Frames outside the spans are blanks.
+
+    Args:
+        xs: Logits or log-probabilities ``(time, batch, symbols)``, or a list of frames.
+        texts: A string for each sample, or without grams a sequence of ids.
+        grams: A `GramSet`, or what makes one.
+        input_length: The frames of each sample, if not all.
+        blank_symbol: The blank's id if there are no grams; 0 by default.
+
+    Returns:
+        For each sample a list of ``(text, start, stop, probability)``, or None if no path spells
+        it.
 
     >>> (spans,) = align(9 * np.eye(3)[[0, 1, 1, 0, 2], None], ["hi"], "hi")
     >>> [span[:3] for span in spans]

@@ -14,6 +14,7 @@ from kusari.ctc.lexicon import Lexicon
 from kusari.ctc.prefixes import Judged, Key, Prefix, Texts
 from kusari.functions.loss.ctc_inputs import Frames
 from kusari.kernels.lattice import log_softmax
+from kusari.utils.docstrings import shares
 
 LanguageModel = Callable[[Any, Any], float]
 
@@ -46,6 +47,9 @@ def greedy_decode(
         grams: A `GramSet`, or what makes one. Without it, a text is a tuple of ids.
         input_length: The frames of each sample, if not all.
         blank_symbol: The blank's id if there are no grams; 0 by default.
+
+    Returns:
+        A list with a text for each sample.
 
     >>> logits = np.eye(3)[[1, 1, 0, 1, 2], None]
     >>> greedy_decode(logits, ["a", "to"]), greedy_decode(logits)
@@ -125,6 +129,7 @@ class _Search:
         return [Hypothesis(texts.spelled(k), scores[k], beam[k].total) for k in ended[:n_best]]
 
 
+@shares(greedy_decode)
 def beam_search(
     xs: Frames,
     grams: Iterable[str] | None = None,
@@ -140,8 +145,7 @@ def beam_search(
     """Return for each sample its best texts, best first, by prefix beam search.
 
     All paths that spell one text count towards it, however they cut it into grams. With None for
-    both `beam_width` and `max_symbols` the search is exact, and takes exponential time. The
-    arguments not listed here are those of `greedy_decode`.
+    both `beam_width` and `max_symbols` the search is exact, and takes exponential time.
 
     Args:
         beam_width: How many texts survive each frame.
@@ -150,8 +154,11 @@ def beam_search(
         max_symbols: How many of each frame's likeliest symbols may extend a text.
         lexicon: The words that texts consist of. It warns if the grams do not suit them.
         language_model: ``language_model(text, character)`` gives a score to add for going on with
-            that character, or for ending if it is None: a weighted log-probability, perhaps with
-            a bonus for length. Minus infinity forbids it.
+            that character, or for ending if it is None: a weighted log-probability, perhaps with a
+            bonus for length. Minus infinity forbids it.
+
+    Returns:
+        For each sample a list of ``(text, score, log_prob)``.
 
     >>> logits = np.log([[[0.6, 0.4]]] * 2)
     >>> [(h.text, round(np.exp(h.score).item(), 2)) for h in beam_search(logits, "a", n_best=2)[0]]

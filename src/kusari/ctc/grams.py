@@ -23,6 +23,14 @@ def as_texts(name: str, texts: Iterable[str]) -> list[str]:
 def count_grams(texts: Iterable[str], max_length: int = 2, separator: str = " ") -> Counter[str]:
     """Count the runs of 1 to `max_length` characters. The longer ones stay within a word.
 
+    Args:
+        texts: Strings.
+        max_length: The longest run.
+        separator: The character between two words.
+
+    Returns:
+        A ``collections.Counter`` of the runs.
+
     >>> count_grams(["to too"])["to"]
     2
     """

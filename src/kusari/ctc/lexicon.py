@@ -23,6 +23,10 @@ class Lexicon:
 
     Make it once for a long list; `beam_search` also takes the plain list.
 
+    Args:
+        words: The allowed words.
+        separator: The character between two words.
+
     >>> lexicon = Lexicon(["to", "too"])
     >>> lexicon.allows("too t", "o"), lexicon.allows("too t", " "), lexicon.allows("to", None)
     (True, False, True)

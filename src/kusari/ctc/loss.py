@@ -7,10 +7,12 @@ from typing import Any
 
 from kusari.autograd import Variable, peek
 from kusari.ctc.grams import fitted
-from kusari.functions.loss.ctc import loss_on_grams
+from kusari.functions.loss.ctc import connectionist_temporal_classification, loss_on_grams
 from kusari.functions.loss.ctc_inputs import Frames, as_integers, as_logits
+from kusari.utils.docstrings import shares
 
 
+@shares(connectionist_temporal_classification)
 def gram_ctc_loss(
     xs: Frames,
     texts: Iterable[str],
@@ -24,9 +26,9 @@ def gram_ctc_loss(
 
     A path spells a text if merging repeated ids, dropping blanks and joining the grams gives it.
     The loss is minus the log-probability of all such paths; with single characters it is CTC.
-    The other arguments are those of `connectionist_temporal_classification`.
 
     Args:
+        xs: Logits ``(time, batch, symbols)``, or a list of frames.
         texts: A string for each sample.
         grams: A `GramSet`, or what makes one.
 

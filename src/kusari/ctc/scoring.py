@@ -8,10 +8,18 @@ from typing import Any
 import numpy as np
 
 from kusari.ctc.grams import as_texts
+from kusari.utils.docstrings import shares
 
 
 def edit_distance(reference: Sequence[Hashable], hypothesis: Sequence[Hashable]) -> int:
     """Count the fewest substitutions, insertions and deletions that turn one into the other.
+
+    Args:
+        reference: Any sequence, such as a string.
+        hypothesis: Another.
+
+    Returns:
+        The count.
 
     >>> edit_distance("kitten", "sitting")
     3
@@ -42,9 +50,14 @@ def _listed(texts: Any) -> list[Any]:
 
 
 def character_error_rate(references: Iterable[Any], hypotheses: Iterable[Any]) -> float:
-    """Return the edits in all pairs over the characters in all references; it may exceed 1.
+    """Return the edits in all pairs over the characters in all references. Spaces count.
 
-    Each argument is a string, or a list of strings or of sequences of ids. Spaces count.
+    Args:
+        references: The right texts: a string, or a list of strings or of sequences of ids.
+        hypotheses: The recognized ones, likewise.
+
+    Returns:
+        A number from 0 on, which may exceed 1.
 
     >>> character_error_rate(["four", "five"], ["for", "five"])
     0.125
@@ -52,6 +65,7 @@ def character_error_rate(references: Iterable[Any], hypotheses: Iterable[Any]) -
     return _error_rate(_listed(references), _listed(hypotheses))
 
 
+@shares(character_error_rate)
 def word_error_rate(references: Iterable[str], hypotheses: Iterable[str]) -> float:
     """Like `character_error_rate`, for words between white space.
 

@@ -20,8 +20,12 @@ def keep_emitted(
     model's last layer.
 
     Args:
+        grams: The `GramSet` that the model was trained with.
         batches: Pairs of a trained model's logits and their `input_length`, which may be None.
         min_count: How often a longer gram must be emitted.
+
+    Returns:
+        A smaller `GramSet`.
 
     >>> logits = np.eye(5)[[1, 4, 0], None]
     >>> keep_emitted(["a", "b", "ab", "ba"], [(logits, None)])

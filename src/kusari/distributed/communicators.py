@@ -47,6 +47,10 @@ class Communicator:
     Arrays may have any dtype, layout and device. Except in `allreduce`, shapes may differ
     between ranks.
 
+    Args:
+        mpi_comm: An ``mpi4py`` communicator; by default all ranks.
+        timeout: Seconds that a wait may last; by default ``KUSARI_MPI_TIMEOUT``, or 1800.
+
     Attributes:
         mpi_comm: The ``mpi4py`` communicator. Waits in its own methods are not guarded.
     """
@@ -290,12 +294,15 @@ def create_communicator(
     """Join the ranks that ``mpiexec`` started; without it, be the only rank.
 
     Args:
-        communicator_name: "naive", "flat", "non_cuda_aware" or "pure_nccl". Each takes arrays
-            on any device.
+        communicator_name: "naive", "flat", "non_cuda_aware" or "pure_nccl". Each takes arrays on
+            any device.
         mpi_comm: An ``mpi4py`` communicator; by default all ranks.
         allreduce_grad_dtype: The dtype in which gradients are packed.
         batched_copy: Has no effect, since gradients are always packed.
         timeout: Seconds that a wait may last; by default ``KUSARI_MPI_TIMEOUT``, or 1800.
+
+    Returns:
+        The communicator, which the other functions take.
     """
     if communicator_name not in _NAMES + _OLDER_NAMES:
         raise ValueError(

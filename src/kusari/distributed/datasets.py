@@ -9,6 +9,8 @@ import numpy as np
 from kusari.datasets import SubDataset
 from kusari.distributed.channel import LARGEST_MESSAGE
 from kusari.distributed.communicators import Communicator
+from kusari.distributed.shared_docs import RANKS
+from kusari.utils.docstrings import shares
 
 __all__ = ["DataSizeError", "create_empty_dataset", "scatter_dataset", "scatter_index"]
 
@@ -26,16 +28,26 @@ def _share(total: int, rank: int, size: int, force_equal_length: bool) -> tuple[
     return start, start + length + (rank < longer)
 
 
+@shares(RANKS)
 def scatter_index(
     n_total_samples: int, comm: Communicator, root: int = 0, *, force_equal_length: bool = True
 ) -> tuple[int, int]:
-    """Return the start and the end of this rank's share of the root's `n_total_samples`."""
+    """Return the start and the end of this rank's share of the root's `n_total_samples`.
+
+    Args:
+        n_total_samples: The number of examples. Only the root's counts.
+        force_equal_length: Let the shares overlap a little, so that all are equally long.
+
+    Returns:
+        The first index of the share, and the one after its last.
+    """
     total = comm.bcast_obj(n_total_samples, root=root)
     if not isinstance(total, int | np.integer) or total < 0:
         raise ValueError(f"The root's n_total_samples must be a count, but is {total!r}.")
     return _share(int(total), comm.rank, comm.size, force_equal_length)
 
 
+@shares(RANKS)
 def scatter_dataset(
     dataset: Any,
     comm: Communicator,
@@ -51,8 +63,12 @@ def scatter_dataset(
     Args:
         dataset: Ignored on the other ranks.
         shuffle: Shuffle once before sharing out, with `seed` if there is one.
+        seed: For that shuffle.
         max_buf_len: The largest message, in bytes.
         force_equal_length: Repeat a few examples, so that all ranks' epochs are equally long.
+
+    Returns:
+        A data set with this rank's examples.
     """
     order = None
     if comm.rank != root:

@@ -9,10 +9,12 @@ from typing import Any, Self
 from kusari.autograd import Variable
 from kusari.distributed import gradients, replicas
 from kusari.distributed.communicators import Communicator
+from kusari.distributed.shared_docs import RANKS
 from kusari.links.link import Link
 from kusari.serializers import Deserializer, NpzDeserializer
 from kusari.serializers.entries import entries_of
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["create_multi_node_optimizer"]
 
@@ -139,6 +141,7 @@ class _MultiNodeOptimizer:
             own(f"pending{path}", mean)
 
 
+@shares(RANKS)
 def create_multi_node_optimizer(
     actual_optimizer: Any,
     communicator: Communicator,
@@ -150,8 +153,12 @@ def create_multi_node_optimizer(
     The first `update` takes no step: it copies rank 0's weights to the others.
 
     Args:
+        actual_optimizer: Any optimizer, such as ``Adam()``.
         double_buffering: Average each step's gradients while the next is computed. They are then
             applied one step late.
         zero_fill: Give zeros to a parameter that has a gradient on no rank.
+
+    Returns:
+        The wrapper, which is used as the optimizer is.
     """
     return _MultiNodeOptimizer(actual_optimizer, communicator, double_buffering, zero_fill)

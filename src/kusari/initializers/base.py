@@ -11,7 +11,11 @@ from kusari.utils.array import Array
 
 
 class Initializer:
-    """Fills an array in place. `dtype`, if given, is the dtype of the arrays made with it."""
+    """Fills an array in place. A layer takes one as ``initialW``, for example.
+
+    Args:
+        dtype: The dtype of the arrays that are made with it; by default ``config.dtype``.
+    """
 
     dtype: Any = None
 
@@ -30,7 +34,14 @@ class Initializer:
 
 
 def get_fans(shape: Sequence[int]) -> tuple[int, int]:
-    """Return how many inputs feed an output, and the reverse, for weights ``(out, in, ...)``."""
+    """Count how many inputs feed an output, and how many outputs an input feeds.
+
+    Args:
+        shape: That of the weights, ``(out, in, ...)``.
+
+    Returns:
+        The two counts.
+    """
     if len(shape) < 2:
         raise ValueError(
             f"This initializer scales by fan-in or fan-out, which needs at least two axes, "

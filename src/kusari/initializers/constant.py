@@ -9,10 +9,16 @@ import numpy as np
 from kusari.backend import copyto, is_array
 from kusari.initializers.base import Initializer
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 
+@shares(Initializer)
 class Constant(Initializer):
-    """Fill with a number, or with an array that broadcasts to the shape."""
+    """Fill with a number, or with an array that broadcasts to the shape.
+
+    Args:
+        fill_value: The number or the array.
+    """
 
     def __init__(self, fill_value: Any, dtype: Any = None) -> None:
         if not (np.isscalar(fill_value) or is_array(fill_value)):
@@ -33,26 +39,34 @@ class _Fixed(Constant):
         self.dtype = dtype
 
 
+@shares(Initializer)
 class Zero(_Fixed):
     """Fill with 0."""
 
     fill_value = 0.0
 
 
+@shares(Initializer)
 class One(_Fixed):
     """Fill with 1."""
 
     fill_value = 1.0
 
 
+@shares(Initializer)
 class NaN(_Fixed):
     """Fill with NaN."""
 
     fill_value = np.nan
 
 
+@shares(Initializer)
 class Identity(Initializer):
-    """Make a square matrix `scale` times the identity."""
+    """Make a square matrix `scale` times the identity.
+
+    Args:
+        scale: The value on the diagonal.
+    """
 
     def __init__(self, scale: float = 1.0, dtype: Any = None) -> None:
         super().__init__(dtype)

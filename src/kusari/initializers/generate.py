@@ -17,9 +17,17 @@ from kusari.utils.array import Array
 def generate_array(
     initializer: Any, shape: Any, xp: Any, dtype: Any = None, device: Device | None = None
 ) -> Array:
-    """Return a new array, filled by `initializer`.
+    """Make an array, and have an initializer fill it.
 
-    Its dtype is `dtype`, else the initializer's, else the configured default.
+    Args:
+        initializer: An `Initializer`, or any function that fills an array.
+        shape: The array's shape.
+        xp: NumPy or CuPy.
+        dtype: By default the initializer's, or else ``config.dtype``.
+        device: Where to make it; by default the current device of `xp`.
+
+    Returns:
+        The new array.
     """
     own = getattr(initializer, "dtype", None)
     if dtype is not None and own is not None and get_dtype(dtype) != get_dtype(own):

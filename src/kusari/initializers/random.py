@@ -10,6 +10,7 @@ import numpy as np
 from kusari.backend import copyto
 from kusari.initializers.base import Initializer, get_fans
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 
 
 class _Random(Initializer):
@@ -28,8 +29,14 @@ class _Random(Initializer):
         copyto(array, self._draw(self.rng or np.random, array.shape))
 
 
+@shares(Initializer)
 class Normal(_Random):
-    """Gaussian, with mean 0 and standard deviation `scale`."""
+    """Gaussian, with mean 0 and standard deviation `scale`.
+
+    Args:
+        scale: Multiplies every value.
+        rng: A ``numpy.random.RandomState`` to draw from, in place of the global stream.
+    """
 
     def __init__(self, scale: float = 0.05, dtype: Any = None, *, rng: Any = None) -> None:
         super().__init__(scale, dtype, rng=rng)
@@ -38,6 +45,7 @@ class Normal(_Random):
         return rng.normal(0.0, self.scale, shape)
 
 
+@shares(Normal)
 class Uniform(_Random):
     """Uniform between ``-scale`` and `scale`."""
 
@@ -72,28 +80,37 @@ class _Glorot(_Scaled):
         return fan_in + fan_out
 
 
+@shares(Normal)
 class LeCunNormal(_Scaled):
     """Gaussian with variance ``scale**2 / fan_in``; the default for weights."""
 
 
+@shares(Normal)
 class LeCunUniform(_Scaled):
     """Uniform with variance ``scale**2 / fan_in``."""
 
     _uniform = True
 
 
+@shares(Normal)
 class GlorotNormal(_Glorot):
     """Gaussian with variance ``2 * scale**2 / (fan_in + fan_out)``."""
 
 
+@shares(Normal)
 class GlorotUniform(_Glorot):
     """Uniform with variance ``2 * scale**2 / (fan_in + fan_out)``."""
 
     _uniform = True
 
 
+@shares(Normal)
 class HeNormal(_Scaled):
-    """Gaussian with variance ``2 * scale**2 / fan``; `fan_option` is "fan_in" or "fan_out"."""
+    """Gaussian with variance ``2 * scale**2 / fan``, which suits layers before a ReLU.
+
+    Args:
+        fan_option: "fan_in" for the inputs of one output, or "fan_out" for the reverse.
+    """
 
     _gain = 2.0
     fan_option = "fan_in"
@@ -110,6 +127,7 @@ class HeNormal(_Scaled):
         return fan_in if self.fan_option == "fan_in" else fan_out
 
 
+@shares(Normal)
 class HeUniform(_Scaled):
     """Uniform with variance ``2 * scale**2 / fan_in``."""
 

@@ -11,6 +11,7 @@ from kusari.backend import copyto
 from kusari.initializers.base import Initializer
 from kusari.initializers.random import _Random
 from kusari.utils.array import Array, Shape
+from kusari.utils.docstrings import shares
 
 _ORTHONORMAL = {
     "auto": (),
@@ -20,11 +21,15 @@ _ORTHONORMAL = {
 }
 
 
+@shares(Initializer)
 class Orthogonal(_Random):
-    """A random matrix with orthonormal rows or columns, times `scale`.
+    """A random matrix with orthonormal rows or columns. Each index of the first axis is a row.
 
-    Each index of the first axis is a row. `mode` names what must be orthonormal: the rows for
-    "projection", the columns for "embedding", both for "basis", and the fewer for "auto".
+    Args:
+        scale: Multiplies every value.
+        mode: What must be orthonormal: the rows for "projection", the columns for "embedding", both
+            for "basis", and the fewer for "auto".
+        rng: A ``numpy.random.RandomState`` to draw from, in place of the global stream.
     """
 
     def __init__(
@@ -79,13 +84,23 @@ class _SamplingFilter(Initializer):
         copyto(array, weights)
 
 
+@shares(Initializer)
 class UpsamplingDeconvFilter(_SamplingFilter):
-    """Makes a deconvolution interpolate each channel linearly, at stride ``(ksize + 1) // 2``."""
+    """Makes a deconvolution interpolate each channel linearly, at stride ``(ksize + 1) // 2``.
+
+    Args:
+        interpolation: Must be "linear".
+    """
 
     _sums_to_one = False
 
 
+@shares(Initializer)
 class DownsamplingConvFilter(_SamplingFilter):
-    """Makes a convolution take a tent-weighted mean of each channel."""
+    """Makes a convolution take a tent-weighted mean of each channel.
+
+    Args:
+        interpolation: Must be "linear".
+    """
 
     _sums_to_one = True

@@ -11,6 +11,7 @@ from kusari.autograd import as_array
 from kusari.inspection.probe import Probe
 from kusari.utils.array import Array
 from kusari.utils.conv import as_tuple
+from kusari.utils.docstrings import shares
 from kusari.utils.dtypes import working_dtype
 
 
@@ -35,7 +36,7 @@ def _add_rows(total: Array, rows: Any, terms: Array) -> None:
 def gradient(
     model: Any, x: Any, target: Any = None, *, layer: str | None = None, batch_size: int = 32
 ) -> Array:
-    """Return the gradient of each example's score. The other methods share these arguments.
+    """Return the gradient of each example's score.
 
     Args:
         model: A link, or without `layer` any function of Variables. It runs in test mode, and its
@@ -47,12 +48,16 @@ def gradient(
         layer: A path, as for `kusari.pick`, to explain that layer's output in place of the input.
         batch_size: The most rows that the model gets at once.
 
+    Returns:
+        An array in the shape of `x`, or of the layer's output.
+
     >>> gradient(lambda x: F.sum(x * x, axis=1), np.array([[1.0, 2.0]]))
     array([[2., 4.]])
     """
     return Probe(model, x, target, layer, batch_size).gradients()
 
 
+@shares(gradient)
 def smoothgrad(
     model: Any,
     x: Any,
@@ -64,10 +69,12 @@ def smoothgrad(
     seed: int | None = None,
     batch_size: int = 32,
 ) -> Array:
-    """Return the mean gradient at `samples` noisy copies of each example (Smilkov et al., 2017).
+    """Return the mean gradient at noisy copies of each example (Smilkov et al., 2017).
 
-    `noise` is the standard deviation, as a fraction of the example's range of values. Without a
-    `seed`, the noise comes from NumPy's global stream.
+    Args:
+        samples: The number of copies.
+        noise: Their standard deviation, as a fraction of the example's range of values.
+        seed: For the noise. Without one, it comes from NumPy's global stream.
     """
     _check_count("samples", samples)
     probe = Probe(model, x, target, layer, batch_size)
@@ -81,6 +88,7 @@ def smoothgrad(
     return (total / samples).astype(probe.values.dtype)
 
 
+@shares(gradient)
 def integrated_gradients(
     model: Any,
     x: Any,
@@ -93,9 +101,13 @@ def integrated_gradients(
 ) -> Array:
     """Share out the change in score from `baseline` to `x` (Sundararajan et al., 2017).
 
-    An example's shares add up to that change, the more exactly the more `steps` the quadrature has.
-    `baseline` is an input that broadcasts to `x`. With `layer`, the path runs between the layer's
-    outputs for the two, and what bypasses the layer stays as it is for `x`.
+    With `layer`, the path runs between the layer's outputs for the two, and what bypasses the layer
+    stays as it is for `x`.
+
+    Args:
+        baseline: An input that broadcasts to `x`.
+        steps: The points of the quadrature. The more there are, the more exactly an example's
+            shares add up to the change.
     """
     _check_count("steps", steps)
     probe = Probe(model, x, target, layer, batch_size)
@@ -118,6 +130,7 @@ def integrated_gradients(
     return (total * change).astype(probe.values.dtype)
 
 
+@shares(gradient)
 def occlusion(
     model: Any,
     x: Any,
@@ -131,9 +144,13 @@ def occlusion(
 ) -> Array:
     """Return how far the score falls when an element is covered (Zeiler and Fergus, 2014).
 
-    A window of `size` moves by `stride` over the axes after the channels, or over the features of
-    a matrix, and sets all channels to `fill`. Each element gets the mean fall of its windows.
-    `size` defaults to an eighth of each axis (one feature), and `stride` to half of `size`.
+    A window moves over the axes after the channels, or over the features of a matrix. Each element
+    gets the mean fall of its windows.
+
+    Args:
+        size: The window; by default an eighth of each axis, or one feature.
+        stride: Its step; by default half of `size`.
+        fill: The value that it gives all channels.
     """
     probe = Probe(model, x, target, layer, batch_size)
     shape = probe.values.shape
@@ -162,13 +179,18 @@ def occlusion(
     return (total / coverage).astype(probe.values.dtype)
 
 
+@shares(gradient)
 def grad_cam(
     model: Any, x: Any, target: Any = None, *, layer: str | None = None, batch_size: int = 32
 ) -> Array:
     """Return where a layer's feature maps speak for the class (Selvaraju et al., 2017).
 
-    For a layer of shape (examples, channels, height, width), usually the last convolutional one,
-    the result has shape (examples, height, width).
+    Args:
+        layer: The path of a layer that gives ``(examples, channels, height, width)``, usually the
+            last convolutional one.
+
+    Returns:
+        ``(examples, height, width)``.
     """
     probe = Probe(model, x, target, layer, batch_size)
     if probe.values.ndim < 3:

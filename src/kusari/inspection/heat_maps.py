@@ -34,12 +34,15 @@ def heat_map(saliency: Any, image: Any = None, *, alpha: float = 0.5, cmap: str 
     """Return one example's saliency as a PIL image, which notebooks show and `save` writes.
 
     Args:
-        saliency: Of shape (height, width), or (channels, height, width). Magnitudes are added
-            over the channels, and the largest gets the top colour.
-        image: What to lay the map over, stretching it to fit: an array with its channels first
-            or last, in any range, or a PIL image. An opened photo is set upright, as by `prepare`.
+        saliency: Of shape (height, width), or (channels, height, width). Magnitudes are added over
+            the channels, and the largest gets the top colour.
+        image: What to lay the map over, stretching it to fit: an array with its channels first or
+            last, in any range, or a PIL image. An opened photo is set upright, as by `prepare`.
         alpha: The opacity of the map on the image.
         cmap: A Matplotlib colour map.
+
+    Returns:
+        The picture.
     """
     colour_maps = require("matplotlib", "plot", "Drawing a heat map").colormaps
     pillow = require("PIL.Image", "plot", "Drawing a heat map")

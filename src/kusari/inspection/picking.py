@@ -67,8 +67,11 @@ def pick(model: Link, names: str | Iterable[str]) -> Picker:
 
     Args:
         model: Any link. It is not changed, and gradients reach its parameters as usual.
-        names: A path such as ``"res4/a/conv1"``, for one Variable; or paths, for a tuple.
-            A layer that is called several times gives its first call; ``"cell#3"`` is the third.
+        names: A path such as ``"res4/a/conv1"``, for one Variable; or paths, for a tuple. A layer
+            that is called several times gives its first call; ``"cell#3"`` is the third.
+
+    Returns:
+        A callable that takes the model's arguments.
 
     >>> model = kusari.Sequential(L.Linear(3, 4), F.relu, L.Linear(4, 2))
     >>> pick(model, "0")(np.ones((5, 3), np.float32)).shape

@@ -117,8 +117,14 @@ def summary(model: Link, *inputs: Any, depth: int | None = None, **kwargs: Any) 
     the whole batch. Shared parameters count once.
 
     Args:
+        model: Any link.
+        *inputs: Its arguments.
         depth: Leave out the layers that are nested deeper than this.
-        kwargs: Passed on to the model.
+        **kwargs: Passed on to the model.
+
+    Returns:
+        A table that prints, and shows as HTML in a notebook. The numbers are in its ``rows`` and
+        ``total``.
 
     >>> model = kusari.Sequential(L.Linear(4), F.relu, L.Linear(2))
     >>> total = summary(model, np.ones((1, 3), np.float32)).total

@@ -16,8 +16,9 @@ from typing import Any
 
 from kusari.iterators import streams
 from kusari.iterators._statemachine import IteratorState, iterator_statemachine
-from kusari.iterators.serial import BatchIterator
+from kusari.iterators.serial import BatchIterator, SerialIterator
 from kusari.iterators.workers import Worker, WorkerPool
+from kusari.utils.docstrings import shares
 
 
 def _check_positive(**counts: int | None) -> None:
@@ -101,12 +102,17 @@ class _Prefetcher(BatchIterator):
         return {**vars(self), "_pool": None, "_source": None, "_ahead": collections.deque()}
 
 
+@shares(SerialIterator)
 class MultithreadIterator(_Prefetcher):
-    """Yields `SerialIterator`'s batches, loading them ahead on `n_threads` threads.
+    """Yields `SerialIterator`'s batches, loading them ahead on threads.
 
     Threads share the global random streams with the training loop, so draws in a data set would
     make a run unrepeatable. If the first batch draws any, this warns and loads on the calling
-    thread instead. ``reproducible=False`` keeps the threads.
+    thread instead.
+
+    Args:
+        n_threads: How many threads load examples.
+        reproducible: If false, keep the threads even for a data set that draws random numbers.
     """
 
     def __init__(
@@ -163,6 +169,7 @@ class MultithreadIterator(_Prefetcher):
             self._pool = None
 
 
+@shares(SerialIterator)
 class MultiprocessIterator(_Prefetcher):
     """Yields `SerialIterator`'s batches, loading them ahead in worker processes.
 

@@ -30,6 +30,12 @@ class Sequential(ChainList):
     the order in which they run. The paths of parameters count the Links only, in the order that
     Chainer's files have: four Links in a row are ``/0``, ``/3``, ``/2`` and ``/1``.
 
+    Args:
+        *layers: The links and functions, in order.
+
+    Call:
+        ``model(*inputs)`` takes what the first layer takes, and returns what the last returns.
+
     >>> model = Sequential(L.Linear(8), F.relu, L.Linear(2))
     >>> model(np.ones((4, 3), np.float32)).shape
     (4, 2)

@@ -33,8 +33,12 @@ class ImageClassifier(Chain):
     """A network whose stages have names, by which `forward` and `extract` return their outputs.
 
     Args:
-        pretrained_model: An npz file, None for random weights, or "auto" for the published
-            ImageNet weights, which are converted from Caffe once and kept under the data set root.
+        pretrained_model: An npz file, None for random weights, or "auto" for the published ImageNet
+            weights, which are converted from Caffe once and kept under the data set root.
+
+    Call:
+        ``model(x, layers)`` takes prepared pictures ``(batch, 3, 224, 224)``, and returns a dict
+        with the output of each named stage. By default that is "prob", ``(batch, 1000)``.
     """
 
     _prepare: Callable[..., Array]

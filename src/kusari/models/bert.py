@@ -43,6 +43,9 @@ class Bert(Chain):
         config: The contents of a Hugging Face ``config.json``.
         initialW: The initializer of the weights; by default normal, with a deviation of 0.02.
 
+    Call:
+        ``model(ids, mask)`` takes two ``(batch, tokens)``, and returns ``(batch, tokens, size)``.
+
     Attributes:
         size: The number of features of each hidden state.
         layers: The encoder's layers, which `kusari.pick` knows as "layers/0" and so on.

@@ -13,6 +13,7 @@ from kusari.links.link import Link
 from kusari.models.base import ImageClassifier, Stages
 from kusari.models.images import to_bgr
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["GoogLeNet", "prepare"]
 
@@ -42,8 +43,13 @@ def prepare(image: Any, size: Sequence[int] | None = (224, 224)) -> Array:
     return to_bgr(image, size, (104, 117, 123))
 
 
+@shares(ImageClassifier)
 class GoogLeNet(ImageClassifier):
-    """Stages: "conv1" to "pool5", "loss3_fc" and "prob"; side heads "loss1_fc2", "loss2_fc2"."""
+    """The ImageNet classifier of Szegedy et al. (2014).
+
+    Its stages are "conv1" to "pool5", "loss3_fc" and "prob", and the side heads "loss1_fc2" and
+    "loss2_fc2".
+    """
 
     _prepare = staticmethod(prepare)
     _published_at = "http://dl.caffe.berkeleyvision.org/"

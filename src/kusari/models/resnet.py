@@ -15,6 +15,7 @@ from kusari.links.link import Link
 from kusari.models.base import ImageClassifier, Stages
 from kusari.models.images import to_bgr
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 from kusari.utils.files import PathLike
 
 __all__ = [
@@ -125,8 +126,14 @@ def _global_average_pooling_2d(x: Operand) -> Variable:
     return F.mean(x, (2, 3))
 
 
+@shares(ImageClassifier)
 class ResNetLayers(ImageClassifier):
-    """Stages: "conv1", "pool1", "res2" to "res5", "pool5", "fc6" and "prob"."""
+    """Stages: "conv1", "pool1", "res2" to "res5", "pool5", "fc6" and "prob".
+
+    Args:
+        n_layers: 50, 101 or 152.
+        downsample_fb: Put a unit's stride on its 3x3 convolution, and not on its first 1x1.
+    """
 
     _prepare = staticmethod(prepare)
     _published_at = "https://github.com/KaimingHe/deep-residual-networks"
@@ -180,15 +187,20 @@ class ResNetLayers(ImageClassifier):
         }
 
 
+@shares(ResNetLayers)
 class ResNet50Layers(ResNetLayers):
-    """ResNet with 16 units."""
+    """The ImageNet classifier of He et al. (2015), with 16 residual units.
+
+    Its stages are "conv1", "pool1", "res2" to "res5", "pool5", "fc6" and "prob".
+    """
 
     def __init__(self, pretrained_model: Any = "auto", downsample_fb: bool = False) -> None:
         super().__init__(pretrained_model, 50, downsample_fb)
 
 
+@shares(ResNetLayers)
 class ResNet101Layers(ResNetLayers):
-    """ResNet with 33 units."""
+    """Like `ResNet50Layers`, with 33 units."""
 
     _n_layers = 101
 
@@ -196,8 +208,9 @@ class ResNet101Layers(ResNetLayers):
         super().__init__(pretrained_model, 101, downsample_fb)
 
 
+@shares(ResNetLayers)
 class ResNet152Layers(ResNetLayers):
-    """ResNet with 50 units."""
+    """Like `ResNet50Layers`, with 50 units."""
 
     _n_layers = 152
 

@@ -87,6 +87,9 @@ class TimmResNet(PickableSequentialChain):
         config: The contents of timm's ``config.json``. Only "architecture" is required.
         initialW: The initializer of the weights; by default He's for the convolutions.
 
+    Call:
+        ``model(x)`` takes ``(batch, 3, height, width)``, and returns logits ``(batch, classes)``.
+
     >>> model = TimmResNet({"architecture": "resnet18", "num_classes": 5})
     >>> model.pick = "layer4", "fc"
     >>> [y.shape for y in model(np.zeros((2, 3, 64, 64), np.float32))]

@@ -12,6 +12,7 @@ from kusari.links import Convolution2D, Linear
 from kusari.models.base import ImageClassifier, Stages
 from kusari.models.images import to_bgr
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["VGG16Layers", "VGG19Layers", "VGGLayers", "prepare"]
 
@@ -28,8 +29,13 @@ def prepare(image: Any, size: Sequence[int] | None = (224, 224)) -> Array:
     return to_bgr(image, size, (103.939, 116.779, 123.68))
 
 
+@shares(ImageClassifier)
 class VGGLayers(ImageClassifier):
-    """Stages: "conv1_1", "conv1_2", "pool1" and so on to "pool5"; "fc6" to "fc8"; "prob"."""
+    """Stages: "conv1_1", "conv1_2", "pool1" and so on to "pool5"; "fc6" to "fc8"; "prob".
+
+    Args:
+        n_layers: 16 or 19.
+    """
 
     _prepare = staticmethod(prepare)
     _features = "fc7"
@@ -71,15 +77,20 @@ class VGGLayers(ImageClassifier):
         return stages | {"fc8": [self.fc8], "prob": [F.softmax]}
 
 
+@shares(VGGLayers)
 class VGG16Layers(VGGLayers):
-    """VGG with 13 convolutions."""
+    """The ImageNet classifier of Simonyan and Zisserman (2014), with 13 convolutions.
+
+    Its stages are "conv1_1", "conv1_2", "pool1" and so on to "pool5", "fc6" to "fc8", and "prob".
+    """
 
     def __init__(self, pretrained_model: Any = "auto") -> None:
         super().__init__(pretrained_model, 16)
 
 
+@shares(VGGLayers)
 class VGG19Layers(VGGLayers):
-    """VGG with 16 convolutions."""
+    """Like `VGG16Layers`, with 16 convolutions."""
 
     _n_layers = 19
 

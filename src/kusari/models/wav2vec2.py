@@ -115,6 +115,9 @@ class Wav2Vec2(Chain):
         initialW: The initializer of the weights; by default normal.
         grams: What each symbol spells, with "" for the blank.
 
+    Call:
+        ``model(x)`` takes ``(batch, samples)``, and returns logits ``(frames, batch, symbols)``.
+
     Attributes:
         grams: As given, for the decoders, the aligner and the loss of `kusari.ctc`.
         sample_rate: The samples per second that it takes.

@@ -81,11 +81,14 @@ def _check_directory(archive: Any) -> None:
 
 
 def save_npz(file: PathLike | IO[bytes], obj: Any, compression: bool = True) -> None:
-    """Save an object that has ``serialize``, or a dict of arrays.
+    """Save a model's weights, or any other state.
 
-    A file given by name gets no extension added, and is replaced whole or not at all. With
-    `compression`, each entry is deflated unless a sample shows that this would save under 15%, as
-    for dense float weights.
+    Args:
+        file: An open binary file, or a name. That gets no extension added, and is replaced whole or
+            not at all.
+        obj: A link, an optimizer, a Trainer, anything else with ``serialize``, or a dict of arrays.
+        compression: Deflate each entry, unless a sample shows that this would save under 15%, as
+            for dense float weights.
     """
     entries = entries_of(obj)
     if hasattr(file, "write"):

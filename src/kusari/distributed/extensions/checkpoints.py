@@ -15,9 +15,11 @@ from typing import Any
 
 from kusari import serializers
 from kusari.distributed.communicators import Communicator
+from kusari.distributed.shared_docs import RANKS
 from kusari.distributed.waits import CommunicationError
 from kusari.serializers.entries import entries_of
 from kusari.training import Extension, Trainer
+from kusari.utils.docstrings import shares
 from kusari.utils.files import DamagedFileError, remove_if_possible
 
 _RANKS_ENTRY, _RUN_ENTRY = "checkpointer/ranks", "checkpointer/run"
@@ -185,6 +187,7 @@ class _MultiNodeCheckpointer(Extension):
         )
 
 
+@shares(RANKS)
 def create_multi_node_checkpointer(
     name: str, comm: Communicator, cp_interval: int = 5, gc_interval: int = 5, path: Any = None
 ) -> _MultiNodeCheckpointer:
@@ -198,5 +201,8 @@ def create_multi_node_checkpointer(
         cp_interval: How many of the newest checkpoints a clean-up keeps.
         gc_interval: How many more may pile up before the next one.
         path: The folder, which need not be shared between hosts; by default the Trainer's.
+
+    Returns:
+        The extension, for `Trainer.extend`.
     """
     return _MultiNodeCheckpointer(name, comm, cp_interval, gc_interval, path)

@@ -10,14 +10,23 @@ from kusari.configuration import no_backprop_mode, using_config
 from kusari.dataset.convert import _call_converter, concat_examples
 from kusari.distributed.communicators import Communicator
 from kusari.distributed.extensions.means import mean_over_ranks
+from kusari.distributed.shared_docs import RANKS
 from kusari.training import PRIORITY_WRITER, Extension, Trainer
 from kusari.training.updaters.standard import by_name, call_with_batch
+from kusari.utils.docstrings import shares
 
 
+@shares(RANKS)
 def create_multi_node_evaluator(actual_evaluator: Any, communicator: Communicator) -> Any:
     """Make an `Evaluator` report, on every rank, the mean of the ranks' results; return it.
 
     Ranks count equally, or by the sizes of their data sets with ``weight_by_batch_size=True``.
+
+    Args:
+        actual_evaluator: An `Evaluator` over this rank's share of the data.
+
+    Returns:
+        That evaluator, changed in place.
     """
     evaluate_share = actual_evaluator.evaluate
 
@@ -32,11 +41,15 @@ def create_multi_node_evaluator(actual_evaluator: Any, communicator: Communicato
     return actual_evaluator
 
 
+@shares(RANKS)
 class GenericMultiNodeEvaluator(Extension):
     """For a measure that is no mean: write `aggregate`, and perhaps `calc_local`.
 
     Args:
         iterator: This rank's share, with ``repeat=False``. Shares may differ in length.
+        target: The link to evaluate.
+        device: Where to move the batches.
+        converter: Makes arrays of a batch: ``converter(batch, device)``.
         root: The rank that aggregates.
         progress_hook: Called on the root with each of its batches.
     """

@@ -11,10 +11,12 @@ from kusari.backend import copyto, is_array
 from kusari.backend.arrays import unwrap
 from kusari.backend.devices import CPU
 from kusari.distributed.communicators import Communicator
+from kusari.distributed.shared_docs import RANKS
 from kusari.links.link import Link
 from kusari.training import PRIORITY_EDITOR, PRIORITY_WRITER, Extension, Trainer, get_trigger
 from kusari.training.storing import serialize_json, serialize_part
 from kusari.training.triggers import EarlyStoppingTrigger
+from kusari.utils.docstrings import shares
 
 
 def _hosted(value: Any) -> Any:
@@ -37,8 +39,13 @@ def mean_over_ranks(
     return means
 
 
+@shares(RANKS)
 class AllreducePersistent(Extension):
-    """Averages the model's persistent float arrays, such as batch norm's, before evaluation."""
+    """Averages the model's persistent float arrays, such as batch norm's, before evaluation.
+
+    Args:
+        model: This rank's copy.
+    """
 
     trigger = (1, "epoch")
     priority = PRIORITY_WRITER + 1
@@ -56,10 +63,12 @@ class AllreducePersistent(Extension):
             means = means[array.size :]
 
 
+@shares(RANKS)
 class ObservationAggregator(Extension):
     """Reports the mean over the ranks of a value that each of them reports.
 
     Args:
+        original_key: The key of that value.
         aggregated_key: Where the mean goes; by default it replaces `original_key`.
         comm_trigger: When to communicate. The mean covers the iterations since the last time.
         aggregator: Takes all those values as a list, in place of the mean.
@@ -96,10 +105,16 @@ class ObservationAggregator(Extension):
         self._history = serialize_json(serializer, "history", self._history)
 
 
+@shares(RANKS)
 class MultiNodeEarlyStoppingTrigger(EarlyStoppingTrigger):
     """An `EarlyStoppingTrigger` that watches the mean over the ranks, so all stop together.
 
     The mean is added to the observation as ``monitor + suffix``.
+
+    Args:
+        monitor: The key of the value.
+        suffix: Added to that key for the mean.
+        **options: The other arguments of `EarlyStoppingTrigger`.
     """
 
     def __init__(

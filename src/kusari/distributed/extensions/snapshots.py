@@ -7,9 +7,11 @@ from types import TracebackType
 from typing import Any
 
 from kusari.distributed.communicators import Communicator
+from kusari.distributed.shared_docs import RANKS
 from kusari.serializers import NpzDeserializer
 from kusari.serializers.entries import entries_of
 from kusari.training import Extension, Trainer
+from kusari.utils.docstrings import shares
 
 
 class _MultiNodeSnapshot(Extension):
@@ -41,6 +43,7 @@ class _MultiNodeSnapshot(Extension):
         self.snapshot.finalize()
 
 
+@shares(RANKS)
 def multi_node_snapshot(
     comm: Communicator, snapshot: Any, replica_sets: Iterable[Any]
 ) -> Extension:
@@ -49,6 +52,9 @@ def multi_node_snapshot(
     Args:
         snapshot: The result of ``extensions.snapshot``. Give each set a file name of its own.
         replica_sets: Each entry is a rank or several. The ranks not named form one more set.
+
+    Returns:
+        The extension, for `Trainer.extend`.
     """
     if snapshot.on_signal is not None:
         raise ValueError(

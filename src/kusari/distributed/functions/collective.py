@@ -12,7 +12,9 @@ from kusari.autograd.function_node import Arrays
 from kusari.distributed import parcels
 from kusari.distributed.communicators import Communicator
 from kusari.distributed.functions.base import Crossing, anchored, token_like, wants_gradient
+from kusari.distributed.shared_docs import RANKS
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["allgather", "alltoall", "bcast", "gather", "scatter"]
 
@@ -90,32 +92,57 @@ class Scatter(_Collective):
         return self._return_to_root(gys[0])
 
 
+@shares(RANKS)
 def allgather(comm: Communicator, x: Operand) -> tuple[Variable, ...]:
-    """Return every rank's `x`. Its gradient is the sum of those on all ranks."""
+    """Return every rank's `x`. Its gradient is the sum of those on all ranks.
+
+    Returns:
+        A tuple with a Variable from each rank.
+    """
     return AllGather(comm).run(x)
 
 
+@shares(RANKS)
 def alltoall(comm: Communicator, xs: Sequence[Operand]) -> tuple[Variable, ...]:
-    """Send ``xs[i]`` to rank i, and return what each rank has sent to this one."""
+    """Send ``xs[i]`` to rank i, and return what each rank has sent to this one.
+
+    Returns:
+        A tuple with a Variable from each rank.
+    """
     comm._check_one_each(xs, "alltoall")
     return AllToAll(comm).run(*xs)
 
 
+@shares(RANKS)
 def bcast(comm: Communicator, x: Operand | None, root: int = 0) -> Variable:
-    """Return the root's `x`; the other ranks pass None."""
+    """Return the root's `x`; the other ranks pass None.
+
+    Returns:
+        A Variable in the shape of the root's `x`.
+    """
     node = Bcast(comm, root)
     return (node.run(x) if node.is_root else node.run())[0]
 
 
+@shares(RANKS)
 def gather(comm: Communicator, x: Operand, root: int = 0) -> Any:
-    """Return every rank's `x` on the root. The others get a delegate, as from `send`."""
+    """Return every rank's `x` on the root. The others get a delegate, as from `send`.
+
+    Returns:
+        On the root, a tuple with a Variable from each rank.
+    """
     node = Gather(comm, root)
     ys = node.run(x)
     return ys if node.is_root else ys[0]
 
 
+@shares(RANKS)
 def scatter(comm: Communicator, xs: Any, root: int = 0) -> Variable:
-    """Return this rank's entry of the root's `xs`; the other ranks pass None."""
+    """Return this rank's entry of the root's `xs`; the other ranks pass None.
+
+    Returns:
+        A Variable in the shape of that entry.
+    """
     node = Scatter(comm, root)
     if not node.is_root:
         return node.run()[0]

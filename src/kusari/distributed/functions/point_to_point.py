@@ -12,7 +12,9 @@ from kusari.distributed import parcels
 from kusari.distributed.channel import GRADIENT
 from kusari.distributed.communicators import Communicator
 from kusari.distributed.functions.base import Crossing, anchored, token_like, wants_gradient
+from kusari.distributed.shared_docs import RANKS
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 __all__ = ["pseudo_connect", "recv", "send"]
 
@@ -113,15 +115,24 @@ def recv_after(
     return tuple(xs), own
 
 
+@shares(RANKS)
 def send(x: Any, communicator: Communicator, rank: int, tag: int = 0) -> Variable:
     """Send a Variable or a tuple of them to `rank`, and return an empty delegate Variable.
 
     The delegate's ``backward()`` receives the gradient and carries on from `x`. To make that part
     of another backward pass, give the delegate to `recv` or `pseudo_connect`.
+
+    Args:
+        x: A Variable of any shape, or a tuple of them.
+        rank: The receiver.
+
+    Returns:
+        The delegate.
     """
     return send_after(None, x, communicator, rank, tag)
 
 
+@shares(RANKS)
 def recv(
     communicator: Communicator,
     rank: int,
@@ -132,8 +143,12 @@ def recv(
     """Return what `rank` passed to `send`. The backward pass sends its gradient back.
 
     Args:
+        rank: The sender.
         delegate_variable: The result of an earlier `send`, where the backward pass goes next.
         force_tuple: Return a tuple even of one Variable.
+
+    Returns:
+        A Variable, or a tuple if several were sent.
     """
     xs, _ = recv_after(delegate_variable, communicator, rank, tag)
     return xs[0] if len(xs) == 1 and not force_tuple else xs
@@ -141,6 +156,13 @@ def recv(
 
 def pseudo_connect(delegate_variable: Variable | None, *actual_variables: Operand) -> Any:
     """Return a tuple of `actual_variables` whose backward pass also runs that of the delegate.
+
+    Args:
+        delegate_variable: The result of `send`.
+        *actual_variables: Variables of any shapes.
+
+    Returns:
+        The same values, as new Variables.
 
     >>> x, hidden = Variable(np.ones(2)), Variable(np.ones(3))
     >>> (y,) = pseudo_connect(2 * hidden, x)

@@ -9,9 +9,11 @@ from kusari.autograd import Operand, Variable
 from kusari.configuration import config
 from kusari.distributed.communicators import Communicator
 from kusari.distributed.functions.batch_normalization import MultiNodeBatchNormalizationFunction
+from kusari.distributed.shared_docs import RANKS
 from kusari.links.link import Link
 from kusari.links.normalization.batch import BatchNormalization
 from kusari.links.normalization.batch_variants import BatchRenormalization
+from kusari.utils.docstrings import shares
 
 Model = TypeVar("Model", bound=Link)
 
@@ -21,11 +23,16 @@ def _check_backend(name: str) -> None:
         raise ValueError(f"communication_backend is {name!r}; use 'auto', 'mpi' or 'nccl'.")
 
 
+@shares(BatchNormalization, RANKS)
 class MultiNodeBatchNormalization(BatchNormalization):
     """`BatchNormalization` on the ranks' batches joined. They may be uneven, or empty.
 
     In training, all ranks must call it and run its backward pass. In test mode it does not
     communicate. The statistics travel by MPI, whatever `communication_backend` says.
+
+    Args:
+        size: The number of channels, or their shape.
+        communication_backend: Has no effect.
     """
 
     _unbiases_by_rank = False
@@ -83,8 +90,16 @@ def converted(link: Model, comm: Communicator, backend: str, base: Any) -> Model
     return model
 
 
+@shares(MultiNodeBatchNormalization)
 def create_mnbn_model(
     link: Model, comm: Communicator, communication_backend: str = "auto"
 ) -> Model:
-    """Return a copy of `link` in which every `BatchNormalization` is a multi-node one."""
+    """Return a copy of `link` in which every `BatchNormalization` is a multi-node one.
+
+    Args:
+        link: Any model. It stays as it is.
+
+    Returns:
+        The copy.
+    """
     return converted(link, comm, communication_backend, MultiNodeBatchNormalization)

@@ -8,9 +8,11 @@ from typing import Any
 from kusari.autograd import Variable
 from kusari.distributed.communicators import Communicator
 from kusari.distributed.functions.point_to_point import pseudo_connect, recv_after, send_after
+from kusari.distributed.shared_docs import RANKS
 from kusari.links.chain import Chain, ChainList
 from kusari.links.link import Link
 from kusari.links.rnn.n_step import NStepRNNBase
+from kusari.utils.docstrings import shares
 
 
 def _connected(delegate: Variable | None, y: Any) -> Any:
@@ -19,11 +21,14 @@ def _connected(delegate: Variable | None, y: Any) -> Any:
     return pseudo_connect(delegate, y)[0]
 
 
+@shares(RANKS)
 class MultiNodeChainList(ChainList):
     """This rank's parts of a model. They run in the order in which they were added.
 
-    A call returns the output of the part that has no `rank_out`, or else a delegate Variable.
-    Either way, every rank calls ``backward()`` on the result, or on a loss computed from it.
+    Call:
+        ``model(*inputs)`` returns the output of the part that has no `rank_out`, or else a delegate
+        Variable. Either way, every rank calls ``backward()`` on the result, or on a loss computed
+        from it.
     """
 
     def __init__(self, comm: Communicator) -> None:
@@ -117,6 +122,7 @@ class _MultiNodeNStepRNN(Chain):
         return *outputs, delegate
 
 
+@shares(RANKS)
 def create_multi_node_n_step_rnn(
     actual_link: Any,
     communicator: Communicator,
@@ -127,6 +133,14 @@ def create_multi_node_n_step_rnn(
 
     The result is called with the sequences alone. It returns the RNN's outputs, and then a
     delegate Variable, or None if there is no `rank_out`.
+
+    Args:
+        actual_link: An `NStepLSTM` or one of its relatives.
+        rank_in: The rank that the first states come from; None for zeros.
+        rank_out: The rank that the last states go to, or None.
+
+    Returns:
+        A chain that holds the link.
     """
     if not hasattr(actual_link, "n_cells"):
         raise ValueError(f"A {type(actual_link).__name__} is no n-step RNN, such as NStepLSTM.")

@@ -159,7 +159,7 @@ def unpooling_nd(
         ksize: The size of a window: one integer, or one for each spatial axis.
         stride: The step between windows; by default `ksize`.
         pad: What is cut off both sides of the result.
-        outsize: The size before that pooling. By default it is the smallest that fits, which with
+        outsize: The size before the pooling. By default it is the smallest that fits, which with
             `cover_all` cuts the last window short.
         cover_all: That of the pooling to undo. Make it false to enlarge by exactly `ksize`.
 

@@ -13,6 +13,7 @@ from kusari.backend import get_device, using_device
 from kusari.dataset.convert import _call_converter, concat_examples
 from kusari.training.updaters.standard import StandardUpdater, by_name, call_with_batch, move
 from kusari.utils.array import Array
+from kusari.utils.docstrings import shares
 
 if TYPE_CHECKING:
     from kusari.training.trainer import Trainer
@@ -24,6 +25,7 @@ def _check_has_main(**tables: Mapping[str, Any]) -> None:
             raise KeyError(f"{argument} needs the key 'main', but has only {list(table)}.")
 
 
+@shares(StandardUpdater)
 class ParallelUpdater(StandardUpdater):
     """Deals each batch out to copies of the model, and updates with the sum of their gradients.
 
@@ -31,8 +33,6 @@ class ParallelUpdater(StandardUpdater):
         models: The copies by name, with the optimizer's target as "main". Made if not given.
         devices: The device of each copy, by the same names.
         loss_func: Used in place of each copy.
-
-    The other arguments are `StandardUpdater`'s.
     """
 
     def __init__(
