@@ -15,8 +15,9 @@ cross_wheel windows win-amd64 \
     KUSARI_NUMPY_INCLUDE="$site/numpy/_core/include"
 publish
 
-# Wine's own C library lacks functions that NumPy needs, so Microsoft's goes first.
-export WINEPREFIX=$root/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;mscoree=;mshtml='
+# Wine's own C library lacks functions that NumPy needs, so Microsoft's goes first. Wine 8's WMI
+# crashes Python's platform module, which does without it.
+export WINEPREFIX=$root/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;wbemprox=;winedbg.exe=;mscoree=;mshtml='
 export WINEPATH="Z:$prefix;Z:$prefix/Scripts"
 [ -d "$WINEPREFIX" ] || wine winecfg -v win10
 python() { wine "$prefix/python.exe" "$@" </dev/null 2>&1 | cat; }

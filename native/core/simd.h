@@ -43,7 +43,8 @@ struct Part {
 
 KUSARI_INLINE Part first_lanes(Index count) { return {int(std::min<Index>(count, kLanes))}; }
 
-using UnalignedVec = float __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
+// With `using`, Clang would ignore the alignment, and crash on unaligned addresses.
+typedef float UnalignedVec __attribute__((vector_size(kLanes * 4), aligned(4), may_alias));
 
 KUSARI_INLINE Vec load(const float* p, Whole = {}) {
   return *reinterpret_cast<const UnalignedVec*>(p);
