@@ -43,12 +43,18 @@ lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(BIN)/lint-imports
 
 # Python itself is not instrumented, so the runtimes are preloaded and its leaks are ignored.
+# ThreadSanitizer needs addresses that are not randomized, and cannot follow OpenBLAS's threads.
+SANITIZED = $(call INSTALL,.venv-sanitize,sanitize-$(1)) "-Ccmake.define.KUSARI_SANITIZE=$(2)" \
+	-Ccmake.build-type=RelWithDebInfo . pytest pytest-timeout pytest-xdist scipy
+PRELOAD = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
+KERNEL_TESTS := .venv-sanitize/bin/python -m pytest -q -n auto --capture=sys --timeout 900 tests/kernels
+comma := ,
 sanitize: .venv-sanitize/ready
-	$(call INSTALL,.venv-sanitize,sanitize) -Ccmake.define.KUSARI_SANITIZE=ON \
-		-Ccmake.build-type=RelWithDebInfo . pytest pytest-timeout pytest-xdist scipy
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-		.venv-sanitize/bin/pytest -q -n auto --capture=sys --timeout 900 tests/kernels
+	$(call SANITIZED,asan,address$(comma)undefined)
+	$(call PRELOAD,asan) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 $(KERNEL_TESTS)
+	$(call SANITIZED,tsan,thread)
+	setarch -R env $(call PRELOAD,tsan) OPENBLAS_NUM_THREADS=1 \
+		TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1 $(KERNEL_TESTS)
 
 bench: $(VENV)/test.stamp .venv-torch/ready
 	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)

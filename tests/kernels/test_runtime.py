@@ -17,7 +17,7 @@ from kusari.kernels.dispatch import plain_versions
 from kusari.kernels.windows import Windows, windows_over
 
 own_memory = pytest.mark.skipif(
-    sys.platform != "linux" or "asan" in os.environ.get("LD_PRELOAD", ""),
+    sys.platform != "linux" or "san.so" in os.environ.get("LD_PRELOAD", ""),
     reason="reads /proc, and the sanitizer manages memory itself",
 )
 
