@@ -34,7 +34,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(KUSARI_SANITIZE "" CACHE STRING "The sanitizers to build with, as -fsanitize takes them")
 
 set(flags_baseline "")
-set(flags_avx2 -mavx2 -mfma)
+set(flags_avx2 -mavx2 -mfma -mf16c)  # F16C is older than either
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set(flags_baseline -fno-schedule-insns)  # scheduling before registers are allocated causes spills

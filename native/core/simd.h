@@ -67,9 +67,16 @@ KUSARI_INLINE Vec load(const float* p, Part part) {
 KUSARI_INLINE void store(float* p, Vec v, Part part) {
 #if defined(__AVX512F__) && !defined(KUSARI_SANITIZE)
   _mm512_mask_storeu_ps(p, __mmask16((1u << part.count) - 1), v);
+#elif defined(__AVX2__) && !defined(KUSARI_SANITIZE)
+  // In pieces, since AVX2's masked store is slow on AMD, and a call would spill every register.
+  if (part.count == kLanes) return store(p, v);
+  __m128 rest = _mm256_castps256_ps128(v);
+  if (part.count & 4) _mm_storeu_ps(p, rest), p += 4, rest = _mm256_extractf128_ps(v, 1);
+  if (part.count & 2) std::memcpy(p, &rest, 8), p += 2, rest = _mm_movehl_ps(rest, rest);
+  if (part.count & 1) *p = rest[0];
 #else
   if (part.count == kLanes) return store(p, v);
-  std::memcpy(p, &v, part.count * sizeof(float));  // AVX2's masked store is slow on AMD
+  std::memcpy(p, &v, part.count * sizeof(float));
 #endif
 }
 

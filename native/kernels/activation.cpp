@@ -18,6 +18,19 @@ Tensor clip_grad(const Tensor& y, const Tensor& gy, double low, double high) {
 }
 KERNEL(clip_grad);
 
+Tensor inclusive_clip_grad(const Tensor& x, const Tensor& gy, double low, double high) {
+  const auto f = [a = float(low), b = float(high)](Vec x, Vec gy) {
+    return x >= a ? (x <= b ? gy : Vec{}) : Vec{};
+  };
+  return map(kCheap, f, x, gy);
+}
+KERNEL(inclusive_clip_grad);
+
+Tensor hard_sigmoid(const Tensor& x) {
+  return map(kCheap, [](Vec x) { return at_most(at_least(x * 0.2f + 0.5f, 0.0f), 1.0f); }, x);
+}
+KERNEL(hard_sigmoid);
+
 Tensor relu(const Tensor& x) {
   return map(kCheap, [](Vec x) { return at_least(x, 0.0f); }, x);
 }

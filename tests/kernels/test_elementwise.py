@@ -7,11 +7,12 @@ SHAPES = [(), (1,), (17,), (3, 1, 33), (2, 5, 7, 3), (37, 70), (3, 41, 9, 130)]
 UNARY = {
     "scale": (1.5,), "shift": (-2,), "subtract_from": (1,), "relu": (), "clip": (0.0, 0.5),
     "elu": (0.7,), "sigmoid": (), "tanh": (), "softplus": (2.0,), "copy": (), "erf": (),
+    "hard_sigmoid": (),
 }  # fmt: skip
 BINARY = {
     "add": (), "subtract": (), "multiply": (), "divide": (), "relu_grad": (),
     "clip_grad": (0.0, 0.5), "leaky_relu_grad": (0.2,), "elu_grad": (0.7,), "sigmoid_grad": (),
-    "tanh_grad": (), "absolute_grad": (),
+    "tanh_grad": (), "absolute_grad": (), "inclusive_clip_grad": (0.0, 0.5),
 }  # fmt: skip
 
 

@@ -11,7 +11,10 @@ def test_random_matrices(agree, draw, rng):
         agree("linear", draw(m, k), draw(n, k), bias, error=direct_error(k + 1))
 
 
-@pytest.mark.parametrize("m, n, k", [(7, 9, 9001), (700, 33, 600), (13, 1500, 1100), (2, 640, 700)])
+@pytest.mark.parametrize(
+    "m, n, k",
+    [(7, 9, 9001), (30, 7000, 520), (700, 33, 600), (13, 1500, 1100), (2, 640, 700), (19, 333, 70)],
+)
 def test_matrices_of_several_blocks(agree, draw, m, n, k):
     for a in draw(m, k, plain=True), draw(k, m, plain=True).T:
         for b in draw(k, n, plain=True), draw(n, k, plain=True).T:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from kusari.backend import get_array_module
-from kusari.kernels.dispatch import accelerated
+from kusari.kernels.dispatch import accelerated, accelerated_as_is
+from kusari.kernels.selection import masked
 from kusari.kernels.special import special
 from kusari.utils.array import Array
 
@@ -18,6 +19,17 @@ def clip(x: Array, low: float, high: float) -> Array:
 def clip_grad(y: Array, gy: Array, low: float, high: float) -> Array:
     """Pass `gy` where `y` lies strictly between the bounds."""
     return get_array_module(y).where((y > low) & (y < high), gy, 0)
+
+
+@accelerated_as_is
+def inclusive_clip_grad(x: Array, gy: Array, low: float, high: float) -> Array:
+    """Pass `gy` where `x` lies between the bounds, or on one."""
+    return masked((low <= x) & (x <= high), gy)
+
+
+@accelerated
+def hard_sigmoid(x: Array) -> Array:
+    return clip(x * 0.2 + 0.5, 0.0, 1.0)
 
 
 @accelerated

@@ -24,7 +24,7 @@ from kusari.functions.elementwise import Elementwise
 from kusari.functions.math import extrema
 from kusari.functions.math.arithmetic import MulConstant, times
 from kusari.functions.shared_docs import ALONG_AXIS, ELEMENTWISE
-from kusari.kernels import activation, elementwise
+from kusari.kernels import activation
 from kusari.utils.array import Array
 from kusari.utils.docstrings import shares
 from kusari.utils.type_check import InvalidType
@@ -77,7 +77,7 @@ class HardSigmoid(Elementwise):
     retains = "x"
 
     def kernel(self, x: Array) -> Array:
-        return activation.clip(elementwise.shift(elementwise.scale(x, 0.2), 0.5), 0.0, 1.0)
+        return activation.hard_sigmoid(x)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         return (PiecewiseGrad(activation.clip_grad, -2.5, 2.5).on(x, MulConstant(0.2).on(gy)),)

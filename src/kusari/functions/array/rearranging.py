@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ from kusari.functions.array.shapes import Cast, reshape
 from kusari.functions.checks import check_axis, check_indexes, check_ndim, refuse_any
 from kusari.functions.composition import Grads, along
 from kusari.functions.shared_docs import REARRANGING
-from kusari.kernels import elementwise
+from kusari.kernels import elementwise, layout
 from kusari.kernels.embedding import add_at
 from kusari.utils.array import Array
 from kusari.utils.docstrings import shares
@@ -73,6 +74,21 @@ def _positions(xp: Any, shape: Sequence[int], strides: Sequence[int], offset: in
     return positions
 
 
+def _view(storage: Array, shape: Sequence[int], strides: Sequence[int], offset: int) -> Array:
+    steps = tuple(int(stride) * storage.itemsize for stride in strides)
+    tricks = get_array_module(storage).lib.stride_tricks
+    return tricks.as_strided(storage[offset:], tuple(shape), steps)
+
+
+def _may_overlap(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    reach = 0
+    for stride, length in sorted(zip(map(abs, strides), shape, strict=True)):
+        if length > 1 and stride <= reach:
+            return True
+        reach += (length - 1) * stride
+    return False
+
+
 class AsStrided(Op):
     def __init__(self, shape: Any, strides: Any, storage_offset: int | None = None) -> None:
         if len(shape) != len(strides):
@@ -91,21 +107,29 @@ class AsStrided(Op):
         start = (_address(x) - _address(storage)) // x.itemsize
         offset = start if self.storage_offset is None else self.storage_offset
         self._size = storage.size
-        self._own = _positions(xp, x.shape, [stride // x.itemsize for stride in x.strides], start)
-        self._read = read = _positions(xp, self.shape, self.strides, offset)
-        refuse_any(
-            (read < 0) | (read >= storage.size),
-            lambda: ValueError(
-                f"The view reads positions {read.min()} to {read.max()}, "
+        self._own = x.shape, [stride // x.itemsize for stride in x.strides], start
+        self._read = self.shape, self.strides, offset
+        if not math.prod(self.shape):
+            return (xp.empty(self.shape, x.dtype),)
+        spans = [(n - 1) * stride for n, stride in zip(self.shape, self.strides, strict=True)]
+        first, last = (offset + sum(bound(span, 0) for span in spans) for bound in (min, max))
+        if first < 0 or last >= storage.size or min(self.shape, default=0) < 0:
+            raise ValueError(
+                f"The view of shape {self.shape} reads positions {first} to {last}, "
                 f"but the memory behind x has {storage.size} elements."
-            ),
-        )
-        return (storage[read],)
+            )
+        return (layout.copy(_view(storage, *self._read)),)
 
     def vjp(self, needs: Sequence[int], gy: Any) -> Grads:
-        ones = get_array_module(gy).ones(self._own.shape, gy.dtype)
-        sharers = GetItemGrad((self._own,), (self._size,)).on(ones)[self._own]
-        return (GetItemGrad((self._read,), (self._size,)).on(gy)[self._own] / sharers,)
+        xp = get_array_module(gy)
+        is_plain = type(gy) is np.ndarray and gy.size
+        if is_plain and not (_may_overlap(*self._own[:2]) or _may_overlap(*self._read[:2])):
+            storage = layout.zeros((self._size,), gy)
+            layout.assign(_view(storage, *self._read), gy)
+            return (_view(storage, *self._own),)
+        own, read = _positions(xp, *self._own), _positions(xp, *self._read)
+        sharers = GetItemGrad((own,), (self._size,)).on(xp.ones(own.shape, gy.dtype))[own]
+        return (GetItemGrad((read,), (self._size,)).on(gy)[own] / sharers,)
 
 
 class Copy(Op):

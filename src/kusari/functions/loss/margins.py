@@ -62,7 +62,7 @@ def hinge(x: Operand, t: Operand, norm: str = "L1", reduce: str = "mean") -> Var
     t = peek(t)
     check_labels("hinge", t, x.shape[1])
     right = t[:, None] == get_array_module(t).arange(x.shape[1])
-    loss = relu(as_variable(x) * (1 - 2 * right) + 1)
+    loss = relu(as_variable(x) * (1 - 2 * right.astype(x.dtype)) + 1)
     return per_example(loss if norm == "L1" else loss * loss, reduce)
 
 

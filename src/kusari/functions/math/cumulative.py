@@ -94,7 +94,12 @@ class Prod(Reduction):
     def forward(self, inputs: Arrays) -> Arrays:
         self._input_indexes_to_retain = (0,)
         (x,) = inputs
-        return (x.prod(self.axes(x.shape), np.float64, keepdims=self.keepdims).astype(x.dtype),)
+        axes = self.axes(x.shape)
+        if type(x) is np.ndarray and x.dtype == np.float32 and x.size:
+            y = running_product(layout.as_matrix(x.shape, tuple(axes))(x), 1)[:, -1].copy()
+            y = y.reshape(self.kept_shape(x.shape))
+            return (y if self.keepdims else y.squeeze(axes),)
+        return (x.prod(axes, np.float64, keepdims=self.keepdims).astype(x.dtype),)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
         axes = self.axes(x.shape)

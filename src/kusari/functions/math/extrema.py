@@ -113,6 +113,8 @@ class Clip(Elementwise):
         return activation.clip(x, self._low, self._high)
 
     def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
+        if not isinstance(gy, Variable):
+            return (activation.inclusive_clip_grad(x, gy, self._low, self._high),)
         x = peek(x)
         return (Masked((self._low <= x) & (x <= self._high)).on(gy),)
 
