@@ -83,6 +83,34 @@ void multiply_by_dots(const Matrix& a, const Matrix& b, const float* bias, float
   });
 }
 
+// With few rows, transposing a large right factor would take as long as multiplying. As the left
+// factor of the transposed product, it is read in place.
+bool is_quicker_transposed(const Matrix& a, const Matrix& b) {
+  const double swapped = std::max(0.7, 0.5 * ceil_div(a.rows, kLanes));  // cycles for each of b
+  return b.row_stride == 1 && b.column_stride != 1 && b.columns >= std::max<Index>(64, 8 * a.rows) &&
+         b.rows >= 64 && swapped < 0.85 * (product_cycles(a.rows) + 0.6);
+}
+
+void multiply_transposed(const Matrix& a, const Matrix& b, const float* bias, float* result,
+                         Index result_stride, int threads) {
+  const Index step = round_up(a.rows, kLanes);
+  const Buffer columns(checked_product(b.columns, step));
+  MatrixProduct(b.transposed(), a.transposed(), columns.data(), step).run(nullptr, threads);
+  parallel_for(b.columns, 0.4 * step, kLanes, [&](Range part) {
+    each_vector(part.size(), [&](Index j, auto lanes) {
+      const Index column = part.begin + j;
+      const Vec offset = bias ? load(bias + column, lanes) : Vec{};
+      each_vector(a.rows, [&](Index i, auto rows) {
+        Vec square[kLanes];
+        load_transposed(square, columns.data() + column * step + i, step, lanes.count, rows);
+        for (int k = 0; k < rows.count; ++k) {
+          store(result + (i + k) * result_stride + column, square[k] + offset, lanes);
+        }
+      });
+    });
+  });
+}
+
 }  // namespace
 
 void pack(const Matrix& matrix, Range rows, Range columns, float* to, Index step) {
@@ -166,7 +194,10 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
   const Index block_k = block_depth(depth.size(), streaming);
   const Index step = packed ? kPanel : std::min(kPanel, round_up(columns.size(), kLanes));
   const Index stride = checked_product(block_k * std::max<Index>(taps_, 1), step);
-  const Index block_n = even_block(columns.size(), kBlockFloats / stride * kPanel, kPanel);
+  const Index cached_n = even_block(columns.size(), kBlockFloats / stride * kPanel, kPanel);
+  // A copy of the left factor's rows is dear, so it serves several blocks of the right one.
+  const Index block_n =
+      copies_left(block_k) ? even_block(columns.size(), 8 * cached_n, cached_n) : cached_n;
   const Matrix* unpacked = unpacked_right(rows.size());
   const Index packed_floats = packed || unpacked ? 0 : block_n / kPanel * stride;
   const Scratch scratch(packed_floats + kMostRows * block_k);
@@ -190,10 +221,6 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
       for (Index row = rows.begin; row < rows.end; row += kMostRows) {
         const Range m = rows.from(row, kMostRows);
         const Depth where = left_rows(m, k, left, scratch.data() + packed_floats);
-        if (!partial) result_rows(m, result);
-        for (Index i = 0; i < m.size(); ++i) {
-          result[i] = (partial ? partial + (row + i) * n_ : result[i]) + column;
-        }
         Upcoming next;
         if (streaming && k.end < depth.end) {
           const Range ahead = depth.from(k.end, block_k);
@@ -202,8 +229,17 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
           };
           next = memory_of({at(m.begin), at(m.end)});
         }
-        multiply_rows(left, result, m.size(), where, right,
-                      {bias ? bias + column : nullptr, unit > depth.begin}, next);
+        if (!partial) result_rows(m, result);
+        for (Index i = 0; i < m.size(); ++i) {
+          result[i] = (partial ? partial + (row + i) * n_ : result[i]) + column;
+        }
+        for (Index j = 0; j < n.size(); j += cached_n) {
+          const Panels some{right.data + j / kPanel * right.stride, std::min(cached_n, n.size() - j),
+                            right.step, right.stride};
+          multiply_rows(left, result, m.size(), where, some,
+                        {bias ? bias + column + j : nullptr, unit > depth.begin}, j ? Upcoming{} : next);
+          for (Index i = 0; i < m.size() && j + cached_n < n.size(); ++i) result[i] += cached_n;
+        }
       }
     }
   }
@@ -251,9 +287,13 @@ void Product::run(const float* bias, int threads) const {
   });
 }
 
+bool RowProduct::copies_left(Index depth) const {
+  const bool small = left_.column_stride > 0 && left_.column_stride * depth <= 4096;
+  return left_.column_stride != 1 && !small;
+}
+
 Depth RowProduct::left_rows(Range rows, Range k, const float** pointers, float* scratch) const {
-  const bool small = left_.column_stride > 0 && left_.column_stride * k.size() <= 4096;
-  if (left_.column_stride == 1 || small) {
+  if (!copies_left(k.size())) {
     for (Index i = 0; i < rows.size(); ++i) pointers[i] = left_.at(rows.begin + i, k.begin);
     return one_run(k.size(), left_.column_stride);
   }
@@ -293,6 +333,9 @@ void multiply(const Matrix& a, const Matrix& b, const float* bias, float* result
   if (b.columns == 1 && a.rows > 1 && result_stride == 1 && !bias) {
     // As a row, the result fills the vectors.
     return multiply(b.transposed(), a.transposed(), nullptr, result, a.rows, threads);
+  }
+  if (is_quicker_transposed(a, b)) {
+    return multiply_transposed(a, b, bias, result, result_stride, threads);
   }
   MatrixProduct(a, b, result, result_stride).run(bias, threads);
 }

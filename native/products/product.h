@@ -40,6 +40,7 @@ class Product {
   // Points to these rows of the left factor, and describes their part `k` of the depth.
   // `scratch` has room for a copy of them.
   virtual Depth left_rows(Range rows, Range k, const float** pointers, float* scratch) const = 0;
+  virtual bool copies_left(Index depth) const { return false; }
   // Writes this part of the right factor, at most a panel wide, as `pack` does.
   virtual void pack_right(Range k, Range columns, float* to, Index step) const = 0;
   virtual void result_rows(Range rows, float** pointers) const = 0;
@@ -68,6 +69,7 @@ class RowProduct : public Product {
 
  protected:
   Depth left_rows(Range rows, Range k, const float** pointers, float* scratch) const override;
+  bool copies_left(Index depth) const override;
   void result_rows(Range rows, float** pointers) const override;
   Upcoming memory_of(Range k) const override;
 
