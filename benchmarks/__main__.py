@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -13,9 +14,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import kusari
-from benchmarks.cases import EPOCH, WORKLOADS, layer_cases
+from benchmarks.cases import ENCODERS, EPOCH, PRODUCTS, WORKLOADS, layer_cases
 from benchmarks.distributed import distributed
 from benchmarks.harness import AVX2_ONLY, Side, compare
+from benchmarks.operations import OPERATIONS
 from benchmarks.tables import header, milliseconds, row
 from kusari.kernels import native
 
@@ -39,7 +41,7 @@ def fresh_comparison(args, case, peer="torch", **environment):
 def workloads(args, **environment):
     header("Workload", "Ratio", "Spread", "Kusari ms", "PyTorch ms", "Kusari MiB", "PyTorch MiB")
     results = {}
-    for name, case in WORKLOADS.items():
+    for name, case in (WORKLOADS | ENCODERS).items():
         r = results[name] = fresh_comparison(args, case, **environment)
         times = map(milliseconds, (r.seconds, r.peer_seconds))
         row(name, f"{r.ratio:.2f}", r.spread, *times, round(r.mebibytes), round(r.peer_mebibytes))
@@ -82,6 +84,36 @@ def layers(args):
         ratios, shares = zip(*found, strict=True)
         mean, share = statistics.geometric_mean(ratios), statistics.median(shares)
         row(family, len(found), f"{mean:.2f}", f"{max(ratios):.2f}", f"{share:.0%}")
+
+
+def products(args):
+    peak = peak_gigaflops()
+    print(f"\nMeasured peak: {peak:.0f} GFLOP/s.")
+    header("Stack", "Rows", "Depth", "Columns", "Transposed", "Ratio", "Share of peak")
+    with both_sides(args) as sides:
+        for stack, rows, depth, columns, transposed in PRODUCTS:
+            sizes = {"left": [stack, rows, depth], "right": [stack, depth, columns]}
+            case = "product", sizes | {"transposed": transposed}
+            r = compare(*sides, case, min(args.rounds, 3), LAYER_BUDGET_SECONDS)
+            share = 2e-9 * stack * rows * depth * columns / r.seconds / peak
+            row(stack, rows, depth, columns, transposed, f"{r.ratio:.2f}", f"{share:.0%}")
+
+
+def operations(args):
+    header("Operation", "Ratio", "Kusari ms", "PyTorch ms")
+    ratios = {}
+    with both_sides(args) as sides:
+        for name in OPERATIONS:
+            if args.only.lower() in name:
+                case = "operation", {"name": name}
+                r = compare(*sides, case, min(args.rounds, 3), LAYER_BUDGET_SECONDS / 2)
+                ratios[name] = r.ratio
+                row(name, f"{r.ratio:.2f}", *map(milliseconds, (r.seconds, r.peer_seconds)))
+    print(f"\nGeometric mean of {len(ratios)}: {statistics.geometric_mean(ratios.values()):.2f}")
+    print("Over 1.5:", ", ".join(name for name, ratio in ratios.items() if ratio > 1.5))
+    timed = re.findall(r"F\.(\w+)", " ".join(ours for ours, _ in OPERATIONS.values()))
+    public = [name for name in kusari.functions.__all__ if name.islower()]
+    print("Without a row:", ", ".join(sorted(set(public) - set(timed))))
 
 
 def speed_up(python, library, case):
@@ -130,7 +162,10 @@ def others(args):
     )
 
 
-SECTIONS = {part.__name__: part for part in (workloads, avx2, layers, scaling, distributed, others)}
+SECTIONS = {
+    part.__name__: part
+    for part in (workloads, avx2, layers, products, operations, scaling, distributed, others)
+}
 
 
 def main():
@@ -138,7 +173,7 @@ def main():
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
     parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", default="", help="time only the layers whose row has this text")
+    parser.add_argument("--only", default="", help="time only layers or operations with this text")
     parser.add_argument("--chart", type=Path, help="draw the workloads' ratios to this file")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):

@@ -113,6 +113,14 @@ LINEAR = [
     (1024, 256, 1024), (640, 256, 30000), (20000, 64, 10), (4096, 300, 1), (2048, 2048, 2048),
 ]  # fmt: skip
 
+# How many matrix products; their rows, depth and columns; and which factor lies transposed.
+PRODUCTS = [
+    (1, 1024, 1024, 1024, "neither"), (1, 1024, 256, 1024, "right"), (1, 1024, 1024, 256, "left"),
+    (1, 100, 1000, 1000, "right"), (1, 32, 1024, 1024, "right"), (1, 8, 1024, 1024, "right"),
+    (1, 8, 1024, 1024, "neither"), (1, 20000, 64, 10, "right"), (1, 10, 20000, 64, "left"),
+    (64, 64, 64, 64, "right"), (96, 128, 128, 32, "left"), (512, 16, 16, 16, "neither"),
+]  # fmt: skip
+
 
 def layer_cases():
     """Yield (family, description, case, floating-point operations) for each layer in the sweep.

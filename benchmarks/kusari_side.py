@@ -217,6 +217,12 @@ def linear(batch, n_in, n_out, train):
     return layer_step(L.Linear(n_in, n_out), normal(batch, n_in), train)
 
 
+def product(left, right, transposed):
+    a = normal(*left).mT.copy().mT if transposed == "left" else normal(*left)
+    b = normal(*right).mT.copy().mT if transposed == "right" else normal(*right)
+    return lambda: F.matmul(a, b)
+
+
 def operation(name):
     """One function, with the gradients of its operands if it has any."""
     code, operands = compiled(OPERATIONS[name][0])

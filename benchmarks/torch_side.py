@@ -191,6 +191,13 @@ def linear(batch, n_in, n_out, train):
     return layer_step(nn.Linear(n_in, n_out), randn(batch, n_in), train)
 
 
+def product(left, right, transposed):
+    a = randn(left).mT.contiguous().mT if transposed == "left" else randn(left)
+    b = randn(right).mT.contiguous().mT if transposed == "right" else randn(right)
+    a, b = a.squeeze(0), b.squeeze(0)
+    return lambda: a @ b
+
+
 def operation(name):
     code, operands = compiled(OPERATIONS[name][1])
     tensors = {key: torch.tensor(x, requires_grad=has) for key, (x, has) in operands.items()}

@@ -87,8 +87,9 @@ void multiply_by_dots(const Matrix& a, const Matrix& b, const float* bias, float
 // factor of the transposed product, it is read in place.
 bool is_quicker_transposed(const Matrix& a, const Matrix& b) {
   const double swapped = std::max(0.7, 0.5 * ceil_div(a.rows, kLanes));  // cycles for each of b
-  return b.row_stride == 1 && b.column_stride != 1 && b.columns >= std::max<Index>(64, 8 * a.rows) &&
-         b.rows >= 64 && swapped < 0.85 * (product_cycles(a.rows) + 0.6);
+  return b.row_stride == 1 && b.column_stride != 1 &&
+         b.columns >= std::max<Index>(64, 8 * a.rows) && b.rows >= 64 &&
+         swapped < 0.85 * (product_cycles(a.rows) + 0.6);
 }
 
 void multiply_transposed(const Matrix& a, const Matrix& b, const float* bias, float* result,
@@ -234,10 +235,11 @@ void Product::run_block(Range rows, Range columns, Range depth, const float* bia
           result[i] = (partial ? partial + (row + i) * n_ : result[i]) + column;
         }
         for (Index j = 0; j < n.size(); j += cached_n) {
-          const Panels some{right.data + j / kPanel * right.stride, std::min(cached_n, n.size() - j),
-                            right.step, right.stride};
+          const Panels some{right.data + j / kPanel * right.stride,
+                            std::min(cached_n, n.size() - j), right.step, right.stride};
           multiply_rows(left, result, m.size(), where, some,
-                        {bias ? bias + column + j : nullptr, unit > depth.begin}, j ? Upcoming{} : next);
+                        {bias ? bias + column + j : nullptr, unit > depth.begin},
+                        j ? Upcoming{} : next);
           for (Index i = 0; i < m.size() && j + cached_n < n.size(); ++i) result[i] += cached_n;
         }
       }
