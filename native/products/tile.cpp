@@ -64,30 +64,19 @@ void multiply_tile(const Tile& tile, const Depth& depth) {
       upcoming += kLanes * upcoming_step;
     }
 #endif
-    const auto add_row = [&](Index at) __attribute__((always_inline)) {
+    for (; k != end; k += step) {
       Vec row[Vectors];
 #pragma GCC unroll 4
       for (int j = 0; j < Vectors; ++j) row[j] = load(b + j * kLanes);
 #pragma GCC unroll 8
       for (int i = 0; i < Rows; ++i) {
-        const Vec factor = splat(a[i][at]);
+        const Vec factor = splat(a[i][k]);
 #pragma GCC unroll 4
         for (int j = 0; j < Vectors; ++j) sums[i][j] += factor * row[j];
       }
-      b += right_step;
-    };
-    // With AVX2, the loop's own instructions would fill the last slots of a core that issues four.
-    if constexpr (kLanes == 8 && Rows == kTileRows && Vectors == kTileVectors) {
-      for (; step == 1 && k + 4 <= end && 4 * upcoming_step <= kLineBytes; k += 4) {
-        add_row(k), add_row(k + 1), add_row(k + 2), add_row(k + 3);
-        fetch(upcoming);
-        upcoming += 4 * upcoming_step;
-      }
-    }
-    for (; k != end; k += step) {
-      add_row(k);
       fetch(upcoming);
       upcoming += upcoming_step;
+      b += right_step;
     }
   }
   const Index column = tile.column;
