@@ -1,6 +1,6 @@
 """``kusari run``, ``kusari doctor`` and `install`, each in a process of its own."""
 
-import signal
+import os
 import tomllib
 from pathlib import Path
 
@@ -51,7 +51,8 @@ def test_importing_kusari_patches_nothing_and_install_comes_before_old_chainer(p
 
 
 @pytest.mark.parametrize(
-    "ending, status", [("sys.exit(7)", 7), ("os.kill(os.getpid(), 15)", -signal.SIGTERM)]
+    "ending, status",
+    [("sys.exit(7)", 7), ("os.kill(os.getpid(), 15)", 15 if os.name == "nt" else -15)],
 )
 def test_exit_status_and_signals_pass_through(python, ending, status):
     result = python("-m", "kusari", "run", "-m", "script", script=f"import os, sys; {ending}")

@@ -1,5 +1,6 @@
 import copy
 import functools
+import operator
 import random
 import threading
 
@@ -23,6 +24,10 @@ def saved(iterator):
     serializer = serializers.DictionarySerializer()
     serializer.save(iterator)
     return serializer.target
+
+
+def exhausted(_):
+    raise StopIteration
 
 
 def noisy(i):
@@ -125,7 +130,9 @@ def test_a_position_beyond_the_data_set_is_refused():
 
 @every_kind
 def test_a_data_sets_error_reaches_the_caller_and_the_walk_goes_on(kind):
-    with kind(TransformDataset([1, 0, 2], lambda x: 2 // x), 1, shuffle=False) as iterator:
+    with kind(
+        TransformDataset([1, 0, 2], functools.partial(operator.floordiv, 2)), 1, shuffle=False
+    ) as iterator:
         assert next(iterator) == [2]
         with pytest.raises(ZeroDivisionError):
             next(iterator)
@@ -134,7 +141,7 @@ def test_a_data_sets_error_reaches_the_caller_and_the_walk_goes_on(kind):
 
 @every_kind
 def test_a_data_set_cannot_end_the_epoch_by_accident(kind):
-    data = TransformDataset([1], lambda _: next(iter(())))
+    data = TransformDataset([1], exhausted)
     with kind(data, 1) as iterator, pytest.raises(RuntimeError, match="StopIteration"):
         next(iterator)
 

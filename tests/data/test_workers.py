@@ -1,7 +1,7 @@
+import functools
 import multiprocessing
 import os
 import random
-import signal
 import subprocess
 import sys
 import threading
@@ -21,6 +21,42 @@ def loading(transform, size=8, batch_size=4, **options):
 
 def draw(_):
     return np.random.rand(), random.random()
+
+
+# Where workers are spawned, they find these by name.
+def process_id(_):
+    return os.getpid()
+
+
+def die_at_six(die, i):
+    return die() if i == 6 else i
+
+
+def kill_self():
+    os.kill(os.getpid(), 9)
+
+
+def refuse(i):
+    class Unpicklable(Exception):
+        pass
+
+    raise Unpicklable("no such record")
+
+
+def lock(_):
+    return threading.Lock()
+
+
+def large(i):
+    return np.full(i * 300_000, i)
+
+
+def slow_then_stuck(i):
+    time.sleep(0.1 if i < 4 else 600)
+
+
+def uniform(_):
+    return np.random.rand()
 
 
 def flat(iterator):
@@ -62,46 +98,40 @@ def test_taking_a_seed_leaves_the_global_draws_alone(drawn):
 
 
 def test_workers_are_replaced_on_request():
-    assert len(set(flat(loading(lambda _: os.getpid(), 16, maxtasksperchild=2)))) == 4
+    assert len(set(flat(loading(process_id, 16, maxtasksperchild=2)))) == 4
 
 
 @pytest.mark.parametrize("maxtasksperchild", [None, 1])
 @pytest.mark.parametrize(
     "die, message",
     [
-        (lambda: os._exit(37), "status 37"),
-        (lambda: sys.exit(3), "status 3"),
-        (lambda: os.kill(os.getpid(), signal.SIGKILL), r"signal 9 \(SIGKILL\)"),
+        (functools.partial(os._exit, 37), "status 37"),
+        (functools.partial(sys.exit, 3), "status 3"),
+        (kill_self, "status 9" if sys.platform == "win32" else r"signal 9 \(SIGKILL\)"),
     ],
 )
 def test_a_workers_death_is_reported(die, message, maxtasksperchild):
-    iterator = loading(lambda i: die() if i == 6 else i, 20, maxtasksperchild=maxtasksperchild)
+    iterator = loading(functools.partial(die_at_six, die), 20, maxtasksperchild=maxtasksperchild)
     assert next(iterator) == [0, 1, 2, 3]
     with pytest.raises(RuntimeError, match=message):
         next(iterator)
 
 
 def test_errors_keep_the_workers_traceback():
-    class Unpicklable(Exception):
-        pass
-
-    def refuse(i):
-        raise Unpicklable("no such record")
-
     with pytest.raises(RuntimeError, match=r"(?s)example 0.*in refuse.*no such record"):
         flat(loading(refuse))
     with pytest.raises(TypeError, match="sending its examples"):
-        flat(loading(lambda _: threading.Lock()))
+        flat(loading(lock))
 
 
 def test_large_and_uneven_examples_arrive_whole_and_writable():
-    with loading(lambda i: np.full(i * 300_000, i), 4) as iterator:
+    with loading(large, 4) as iterator:
         for i, x in enumerate(next(iterator)):
             assert x.flags.writeable and x.sum() == i * i * 300_000
 
 
 def test_a_slow_batch_warns_and_a_stuck_worker_is_ended():
-    iterator = loading(lambda i: time.sleep(0.1 if i < 4 else 600), dataset_timeout=0.01)
+    iterator = loading(slow_then_stuck, dataset_timeout=0.01)
     with iterator, pytest.warns(MultiprocessIterator.TimeoutWarning):
         next(iterator)
 
@@ -142,11 +172,13 @@ if __name__ == "__main__":
     [("fork", "exits"), ("fork", "killed"), ("spawn", "killed"), ("forkserver", "exits")],
 )
 def test_every_start_method_gives_one_result_and_outlives_no_parent(tmp_path, method, end):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"there is no {method} here")
     (tmp_path / "main.py").write_text(SCRIPT)
     # The pipe ends only when the workers, which hold it too, have gone.
     command = [sys.executable, tmp_path / "main.py", method, end]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=60).stdout
-    first, second = flat(loading(lambda _: np.random.rand(), 2))
+    first, second = flat(loading(uniform, 2))
     assert output.strip() == str([(256.0, first), (1024.0, second)])
 
 

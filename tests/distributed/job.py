@@ -7,12 +7,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 SECONDS = 400
 
 
 def launch(ranks, *arguments, **environment):
     """Run Python on `ranks` ranks, or without mpiexec if that is None."""
+    if sys.platform == "win32":
+        pytest.skip("MPICH has no wheel for Windows")
     folders = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     mpiexec = shutil.which("mpiexec", path=folders)
     assert mpiexec, "These tests need mpiexec: pip install mpich"

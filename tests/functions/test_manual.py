@@ -7,7 +7,7 @@ import kusari
 
 
 def test_the_examples_on_the_functions_page_run():
-    page = (Path(__file__).parents[2] / "docs" / "functions.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "functions.md").read_text("utf-8")
     names = {"np": np, "kusari": kusari, "F": kusari.functions, "L": kusari.links}
     for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
         exec(example, names)

@@ -183,6 +183,7 @@ def test_results_repeat_bit_for_bit_also_from_several_threads(build, draw):
             np.testing.assert_array_equal(result, wanted)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_kernels_work_in_a_forked_child(draw):
     a = draw(300, 300)
