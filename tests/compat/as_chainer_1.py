@@ -78,6 +78,17 @@ def test_a_function_set_registers_in_order_and_pickles():
     assert_allclose(twin.a.W.data, model.a.W.data + 1)
 
 
+def test_a_chain_lists_its_children_and_trains_a_plain_variable():
+    names = list("zyxwvu")
+    model = chainer.Chain(**{name: L.Linear(1, 1) for name in names})
+    assert model._children == model.copy()._children == copy.deepcopy(model)._children == names
+    model.z.W = Variable(np.ones((1, 1), "f"))
+    optimizer = optimizers.SGD(0.25)
+    optimizer.setup(model)
+    optimizer.update(model.z, np.ones((1, 1), "f"))
+    assert model.z.W.data == 0.75
+
+
 def test_a_link_sizes_its_own_parameter():
     link = chainer.Link()
     link.add_uninitialized_param("W")

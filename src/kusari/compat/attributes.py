@@ -63,7 +63,7 @@ def _comparison(compare: Any) -> Any:
 
 
 def install() -> None:
-    members = {
+    members: dict[type, dict[str, Any]] = {
         BatchIterator: {
             **{field: _writable(field) for field in ("current_position", "epoch", "is_new_epoch")},
             "_order": _writable("order"),

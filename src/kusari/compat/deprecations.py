@@ -1,4 +1,7 @@
-"""Chainer 7's DeprecationWarnings, for programs that import it by that name."""
+"""Chainer 7's DeprecationWarnings, for programs that import it by that name.
+
+Pickles name the hook classes here, so they must stay.
+"""
 
 from __future__ import annotations
 

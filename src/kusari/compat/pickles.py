@@ -62,6 +62,9 @@ def upgrade_link(link: Any) -> None:
         if name != "_children" or not isinstance(link, Chain | ChainList):
             own.pop(name, None)
     for name in "_params", "_persistent", *(["_children"] * isinstance(link, Chain)):
+        for member in own[name]:  # Chainer 1's list gave the order, which is now the attributes'
+            if member in own:
+                own[member] = own.pop(member)
         own[name] = set(own[name])
     for name in link._params:
         if type(own[name]) is Variable:  # in place, as it may be shared

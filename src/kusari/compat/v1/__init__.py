@@ -2,6 +2,7 @@
 
 Variables, links and optimizers in general are changed in place, since Kusari makes and tests for
 them itself. Single layers and functions get twins, which only the facades hand out.
+Pickles name the twins, so they must stay in their modules.
 """
 
 from __future__ import annotations

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from kusari import initializers
 from kusari import links as L
-from kusari.autograd import Parameter, peek
+from kusari.autograd import Parameter, Variable, peek
 from kusari.compat import overlay
 from kusari.compat.function_set import FunctionSet
 from kusari.compat.paths import LINKS_UNDER_FUNCTIONS
@@ -21,7 +21,42 @@ _plain_init, _plain_add_param = Link.__init__, Link.add_param
 _PARTS = L.BatchNormalization, L.Convolution2D, L.Deconvolution2D, L.Linear, BuildingBlock
 
 
+class _Names(list[str]):
+    """A list to programs, and a set to Kusari."""
+
+    def add(self, name: str) -> None:
+        if name not in self:
+            self.append(name)
+
+    def discard(self, name: str) -> None:
+        if name in self:
+            self.remove(name)
+
+    def __or__(self, other: set[str]) -> set[str]:
+        return {*self, *other}
+
+    __ror__ = __or__
+
+
+def _in_order(table: str) -> property:
+    """Keep a link's table of names in the order in which they were added."""
+
+    def read(link: Link) -> _Names:
+        own = vars(link)
+        if table not in own:
+            raise AttributeError(f"{type(link).__name__} has not called super().__init__().")
+        if isinstance(names := own[table], set):
+            own[table] = _Names(name for name in own if name in names)
+        elif not isinstance(names, _Names):
+            own[table] = _Names(names)
+        return cast(_Names, own[table])
+
+    return property(read, lambda link, names: vars(link).update({table: names}))
+
+
 class _Link:
+    _params = _in_order("_params")
+
     def __init__(self: Any, **params: Any) -> None:
         # The layers that Kusari builds inside others take Chainer 1's calls too.
         if type(self) in _PARTS:
@@ -29,8 +64,11 @@ class _Link:
         _plain_init(self, **params)
 
     def _own_params(self: Any) -> list[tuple[str, Parameter]]:
-        """Parameters and children come in the order in which they were added."""
-        return [item for item in vars(self).items() if item[0] in self._params]
+        params = [(name, vars(self)[name]) for name in self._params]
+        for _, param in params:
+            if type(param) is Variable:  # programs assign plain ones
+                param.__class__ = Parameter
+        return params
 
     def add_uninitialized_param(self: Any, name: str) -> None:
         _plain_add_param(self, name)
@@ -49,12 +87,11 @@ class _Link:
 
 
 class _Chain:
+    _children = _in_order("_children")
+
     def _named_children(self: Any) -> list[tuple[str, Link]]:
-        return [
-            (name, child)
-            for name, child in vars(self).items()
-            if name in self._children and isinstance(child, Link)
-        ]
+        children = ((name, vars(self)[name]) for name in self._children)
+        return [(name, child) for name, child in children if isinstance(child, Link)]
 
 
 def install() -> None:
