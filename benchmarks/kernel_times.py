@@ -13,6 +13,15 @@ class Clock:
 
     is_rehearsing = False
 
+    @contextmanager
+    def rehearsing(self):
+        self.is_rehearsing = True
+        try:
+            yield
+        finally:
+            self.is_rehearsing = False
+            native.module.rehearse_threads(False)
+
     def __call__(self):
         return time.perf_counter() - native.module.rehearse_threads(self.is_rehearsing)
 

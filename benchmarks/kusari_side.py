@@ -11,6 +11,7 @@ import kusari.links as L
 from benchmarks.cases import RESNET50_BLOCKS
 from benchmarks.operations import OPERATIONS, compiled
 from kusari import Chain, ChainList, Sequential, Variable, optimizers
+from kusari.autograd import peek
 
 rng = np.random.default_rng(0)
 device = kusari.get_device(-1)
@@ -81,15 +82,32 @@ def resnet(batch, size, widths, train):
     return classifier_step(model, optimizers.MomentumSGD(), x, classes(10, batch))
 
 
-def resnet50(batch, size):
-    model = Sequential(conv_bn(64, 7, 2), F.relu, lambda h: F.max_pooling_2d(h, 3, 2, 1, False))
+def resnet50_parts():
+    """Yield the stem, each block and the head."""
+    yield Sequential(conv_bn(64, 7, 2), F.relu, lambda h: F.max_pooling_2d(h, 3, 2, 1, False))
     for width, stride, is_first in RESNET50_BLOCKS:
         layers = conv_bn(width, 1), F.relu, conv_bn(width, 3, stride), F.relu, conv_bn(4 * width, 1)
         shortcut = conv_bn(4 * width, 1, stride) if is_first else None
-        model += Sequential(WithShortcut(Sequential(*layers), shortcut), F.relu)
-    model += Sequential(lambda h: F.average_pooling_2d(h, h.shape[2:]), L.Linear(1000))
+        yield Sequential(WithShortcut(Sequential(*layers), shortcut), F.relu)
+    yield Sequential(lambda h: F.average_pooling_2d(h, h.shape[2:]), L.Linear(1000))
+
+
+def resnet50(batch, size):
     x, t = normal(batch, 3, size, size), classes(1000, batch)
-    return classifier_step(model, optimizers.MomentumSGD(), x, t)
+    return classifier_step(Sequential(*resnet50_parts()), optimizers.MomentumSGD(), x, t)
+
+
+def resnet50_part(batch, size, index):
+    """One part's share of a training step, which needs far less memory than the whole."""
+    *before, part = list(resnet50_parts())[: index + 1]
+    x = normal(batch, 3, size, size)
+    if before:
+        with kusari.no_backprop_mode():
+            _, channels, *area = Sequential(*before)(x[:1]).shape
+        x = np.moveaxis(np.maximum(normal(batch, *area, channels), 0), -1, 1)
+    passes = layer_step(part, x, train=True, needs_gx=bool(before))
+    optimizer = optimizers.MomentumSGD(1e-9).setup(part)
+    return lambda: (passes(), optimizer.update())
 
 
 def mobile(batch, size, width, blocks):
@@ -191,16 +209,18 @@ def epoch(examples, batch):
     return step
 
 
-def layer_step(layer, x, train):
+def layer_step(layer, x, train, needs_gx=True):
     if not train:
         return inference_step(layer, x)
-    x = Variable(x)
-    gy = F.tanh(layer(x)).array  # laid out as the next layer's gradient would be
+    x = Variable(x, requires_grad=needs_gx)
+    gy = peek(F.tanh(layer(x)))  # laid out as the next layer's gradient would be
 
     def step():
         layer.cleargrads()
-        y = layer(F.identity(x))  # as inside a network, where no leaf's gradient is stored
-        y.creator_node.inputs[0].unchain()
+        inner = F.identity(x)  # as inside a network, where no leaf's gradient is stored
+        inner.unchain()
+        y = layer(inner)
+        del inner
         y.grad = gy
         y.backward()
 

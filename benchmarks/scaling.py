@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 from benchmarks import kusari_side
-from benchmarks.cases import ENCODERS, WORKLOADS
+from benchmarks.cases import ENCODERS, RESNET50_BLOCKS, WORKLOADS
 from benchmarks.kernel_times import clock, kernel_times
 from benchmarks.tables import header, milliseconds, row
 from kusari.kernels import native
@@ -41,9 +41,9 @@ def median_seconds(step):
     return statistics.median(times)
 
 
-def profiled(step, by_shape, rounds=1):
+def profiled(step, by_shape, rounds=1, budget=ROUND_SECONDS):
     """Return the least seconds that each kernel took in some steps, and their sum."""
-    runs, end = [], time.perf_counter() + ROUND_SECONDS
+    runs, end = [], time.perf_counter() + budget
     while time.perf_counter() < end or len(runs) < rounds:
         with kernel_times(by_shape) as seconds:
             start = clock()
@@ -55,12 +55,28 @@ def profiled(step, by_shape, rounds=1):
     return least + Counter({STEP: least.total()})
 
 
+def in_parts(case):
+    """Yield cases that add up to this one, each with how often it occurs."""
+    builder, sizes = case
+    if builder != "resnet50":
+        yield case, 1
+        return
+    parts = ["stem", *RESNET50_BLOCKS, "head"]
+    for part, count in Counter(parts).items():
+        yield ("resnet50_part", sizes | {"index": parts.index(part)}), count
+
+
 def rehearsed(case, counts, args):
-    step, found = built(kusari_side, case), {}
-    clock.is_rehearsing = True
-    for threads in counts:
-        native.set_num_threads(threads)
-        found[threads] = profiled(step, args.shapes, args.rounds)
+    cores, found = native.get_num_threads(), {threads: Counter() for threads in counts}
+    for part, count in in_parts(case):
+        native.set_num_threads(cores)
+        step = built(kusari_side, part)
+        with clock.rehearsing():
+            for threads in counts:
+                native.set_num_threads(threads)
+                seconds = profiled(step, args.shapes, args.rounds, 0)
+                found[threads].update({name: count * each for name, each in seconds.items()})
+        del step
     return found
 
 
@@ -126,11 +142,11 @@ def measure(name, case, counts, args, deadline):
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scaling", description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads; by default a few, and resnet-50")
-    parser.add_argument("--batch", type=int, default=64, help="of resnet-50; 64 needs 6 GiB")
+    parser.add_argument("--batch", type=int, default=64, help="of resnet-50")
     parser.add_argument("--threads", type=int, nargs="+", default=ESTIMATED_THREADS)
     parser.add_argument("--only", choices=["estimate", "measure"])
     parser.add_argument("--seconds", type=float, default=85, help="after which none is measured")
-    parser.add_argument("--rounds", type=int, default=1, help="of each estimate; 2 shuts out noise")
+    parser.add_argument("--rounds", type=int, default=2, help="of each estimate; the best counts")
     parser.add_argument("--rows", type=int, default=8, help="how many kernels to list")
     parser.add_argument("--shapes", action="store_true", help="list each shape of a kernel")
     args = parser.parse_args(arguments)
