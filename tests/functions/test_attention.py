@@ -117,7 +117,7 @@ def attended(arrays, dtype, mask, order=1, **options):
 def test_the_float32_kernel_equals_the_float64_formula(queries, keys, causal, order, ratio, rng):
     arrays = rng.randn(2, 3, queries, 8), rng.randn(2, 1, keys, 8), rng.randn(2, 1, keys, 5)
     for shape in None, (2, 1, 1, keys), (queries, keys), (queries, 1):
-        mask = shape and rng.rand(*shape) < 0.6
+        mask = shape and np.broadcast_to(rng.rand(*shape) < 0.6, (2, 3, queries, keys))
         got, wanted = (
             attended(arrays, dtype, mask, order, causal=causal, dropout_ratio=ratio)
             for dtype in (np.float32, np.float64)
@@ -151,3 +151,15 @@ def test_long_attention_keeps_no_scores(rng):
         kept += [x.data.size for x in node.inputs if x.data is not None]
         node = node.inputs[0].creator
     assert max(kept) == q.size
+
+
+def test_a_learned_scale_and_a_learned_mask_get_gradients(rng):
+    arrays = *rng.randn(3, 4, 5), rng.randn(4, 4), np.array(0.5)
+    found = []
+    for dtype in np.float32, np.float64:
+        q, k, v, mask, scale = (kusari.Variable(x.astype(dtype)) for x in arrays)
+        for learned, options in (mask, {"mask": mask}), (scale, {"scale": scale}):
+            y = F.scaled_dot_product_attention(q, k, v, **options)
+            found.append(kusari.grad([y * y], [learned])[0].array)
+    for got, wanted in zip(found[:2], found[2:], strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)

@@ -166,6 +166,7 @@ def _natively(
     if mask is None and not (causal and q.shape[-2] > k.shape[-2]):
         return Attention(None, causal, scale, ratio).apply((q, k, v))[0]
     mask = np.atleast_2d(True if mask is None else mask)
+    mask = mask[tuple(slice(None if stride else 1) for stride in mask.strides)]  # without repeats
     if mask.dtype == bool:
         allowed, offsets = mask, np.where(mask, np.float32(0), np.float32(-np.inf))
     else:  # a copy, since the caller may change the mask before the backward pass
@@ -215,7 +216,7 @@ def scaled_dot_product_attention(
     scale = max(q.shape[-1], 1) ** -0.5 if scale is None else scale
     ratio = float(dropout_ratio) if config.train else 0.0
     check_ratio(ratio)
-    if _suits_native(q, k, v, mask, ratio):
+    if np.isscalar(scale) and _suits_native(q, k, v, mask, ratio):
         whole: Variable = cast_like(
             _natively(q, k, v, peek(mask), bool(causal), float(scale), ratio), q
         )
