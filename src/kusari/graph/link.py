@@ -180,8 +180,8 @@ class GraphLink(Link):
         if watched and (whole := self._spelled_out):
             outputs = [*whole.outputs, *map(_results(whole).__getitem__, watched)]
             graph, apply = passes.pruned(replace(whole, outputs=outputs)), self._step_by_step
-        outputs = Replay(graph, inputs, self._weights(), apply).outputs()
-        return self._graph.pack(outputs[: len(self._graph.outputs)])
+        results = Replay(graph, inputs, self._weights(), apply).outputs()
+        return self._graph.pack(results[: len(self._graph.outputs)])
 
     def _step_by_step(self, node: Node, xs: Any, attrs: dict[str, Any]) -> list[Variable]:
         names = [y.name.strip("/") for y in node.outputs]

@@ -218,7 +218,8 @@ def scaled_dot_product_attention(
     check_ratio(ratio)
     if np.isscalar(scale) and _suits_native(q, k, v, mask, ratio):
         whole: Variable = cast_like(
-            _natively(q, k, v, peek(mask), bool(causal), float(scale), ratio), q
+            _natively(q, k, v, peek(mask), bool(causal), float(scale), ratio),  # type: ignore[arg-type]
+            q,
         )
         return whole
     is_whole = _suits_cudnn(q, k, v) and not ratio and (mask is None or mask.dtype == bool)
