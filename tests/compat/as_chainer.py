@@ -318,6 +318,17 @@ def test_a_pickle_from_before_links(dense, norm):
     assert len(model.parameters) == 3 and F.linear is kusari.functions.linear
 
 
+def test_the_steps_of_a_caffe_model_that_chainer_1_pickled():
+    from chainer.links.caffe import caffe_function as old
+
+    norm = old._SingleArgumentFunction(L.BatchNormalization(2, eps=3), test=True, finetune=False)
+    softmax = old._SingleArgumentFunction(F.softmax, use_cudnn=False)
+    dropout = old._DropoutFunction()
+    dropout.ratio = 0.5
+    assert (norm(ONES).array == 0.5).all() and (softmax(ONES).array == 0.5).all()
+    assert {*dropout(np.ones(99)).array} == {0, 2}
+
+
 OLD_FILES = Path(__file__).with_name("old_files")
 
 

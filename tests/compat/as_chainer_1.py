@@ -68,6 +68,16 @@ def test_each_call_says_whether_it_trains():
     assert np.array_equal(first, second) and not np.array_equal(first, dropped)
 
 
+def test_a_pretrained_model_and_its_blocks_are_in_test_mode_by_default():
+    model, x = L.ResNet50Layers(None), np.random.rand(2, 3, 16, 16).astype("f")
+    mean = model.res2.a.bn1.avg_mean
+    model(x, ["res2"])
+    model.res2(np.ones((2, 64, 2, 2), "f"))
+    assert not mean.any()
+    model(x, ["res2"], test=False)
+    assert mean.any()
+
+
 def test_a_function_set_registers_in_order_and_pickles():
     model = chainer.FunctionSet(z=F.Linear(2, 3))
     model.a = F.EmbedID(4, 5)

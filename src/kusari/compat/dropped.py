@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import copy
 import inspect
 from collections.abc import Callable, Sequence
@@ -65,7 +66,7 @@ _PER_AXIS = {"ksize": ("kh", "kw"), "stride": ("sy", "sx"), "pad": ("ph", "pw")}
 _TAKE_A_LIST = "concat", "pad_sequence", "transpose_sequence"
 
 
-class _Dropped(type):
+class _Dropped(abc.ABCMeta):
     def __instancecheck__(cls, instance: Any) -> bool:
         """Count Kusari's node for the operation, which is what a graph holds."""
         if isinstance(instance, FunctionNode) and cls.__module__ == __name__:

@@ -13,7 +13,7 @@ from kusari import links as L
 from kusari.autograd import Variable, peek
 from kusari.compat.dropped import variance_offset
 from kusari.compat.v1.functions import mode
-from kusari.configuration import config
+from kusari.configuration import config, using_config
 from kusari.links import caffe
 from kusari.models import resnet
 
@@ -242,7 +242,7 @@ class _Pretrained:
     """These run in test mode unless told otherwise."""
 
     def forward(self, x: Any, layers: Any = None, test: Any = True, train: Any = None) -> Any:
-        with mode(not test if train is None else train):
+        with mode(not test if train is None else train), using_config("in_pretrained", True):
             return super().forward(x, layers)  # type: ignore[misc]
 
     def extract(
@@ -274,8 +274,10 @@ class CaffeFunction(caffe.CaffeFunction):
 
 
 class _Block:
+    """Alone it runs in test mode by default, and inside its model as that does."""
+
     def forward(self, x: Any, test: Any = True) -> Any:
-        with mode(test=test):
+        with mode(test=None if getattr(config, "in_pretrained", False) else test):
             return super().forward(x)  # type: ignore[misc]
 
 
