@@ -16,6 +16,7 @@ from kusari.kernels.dispatch import gpu_path_is_on
 __all__ = ["print_runtime_info"]
 
 EXTRAS = {
+    "caffe": ("google.protobuf",),
     "compat": ("filelock", "setuptools", "six"),
     "demo": ("matplotlib", "onnx", "onnxruntime", "sklearn"),
     "hdf5": ("h5py",),
@@ -24,6 +25,7 @@ EXTRAS = {
     "nnp": ("h5py", "google.protobuf"),
     "onnx": ("onnx", "onnxruntime"),
     "plot": ("matplotlib",),
+    "pretrained": ("huggingface_hub", "PIL", "safetensors", "scipy"),
     "safetensors": ("safetensors",),
     "scipy": ("scipy",),
     "tensorboard": ("tensorboard",),

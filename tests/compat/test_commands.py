@@ -110,5 +110,5 @@ def test_doctor(capsys):
 
 def test_doctor_knows_every_extra():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    bundles_and_gpus = {"all", "test", "lint", "cuda12", "cuda13", "cudnn12", "cudnn13"}
+    bundles_and_gpus = {"all", "docs", "test", "lint", "cuda12", "cuda13", "cudnn12", "cudnn13"}
     assert project["optional-dependencies"].keys() - bundles_and_gpus == EXTRAS.keys()
