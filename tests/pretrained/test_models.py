@@ -143,6 +143,8 @@ def test_an_unusable_folder_is_explained(folder_of):
         from_pretrained(folder)
     with pytest.raises(FileNotFoundError, match="load_pytorch"):
         from_pretrained(folder / "model.safetensors")
+    with pytest.raises(ValueError, match="wrong type"):
+        from_pretrained(folder_of("bert", vocab_size="6"))
     (folder / "config.json").write_text('{"model_type": "bert"}', "utf-16")
     with pytest.raises(ValueError, match="lacks 'hidden_size'"):
         from_pretrained(folder)

@@ -136,5 +136,10 @@ def from_pretrained(name_or_folder: PathLike, revision: str | None = None) -> An
         model = _built(family, config, folder)
     except KeyError as error:
         raise ValueError(f"The config.json of {name} lacks {error}.") from None
+    except TypeError as error:
+        raise ValueError(
+            f"The config.json of {name} has a value of the wrong type: {error}. "
+            "Sizes are whole numbers, without quotes."
+        ) from error
     load_pytorch(folder, model, getattr(family, "_rename", None))
     return model
