@@ -48,8 +48,9 @@ def compare(link, record):
     numbers, share = np.unique(record["w_0"]), 0.0
     # Those that an exporter has merged with others, such as a convolution's, are left out.
     if kept := [p for p in link.params() if np.isin(p.array, numbers).all()]:
-        weights, gradients = (
-            np.concatenate([getattr(p, key).ravel() for p in kept]) for key in ("array", "grad")
+        weights = np.concatenate([p.array.ravel() for p in kept])
+        gradients = np.concatenate(
+            [(0 * p.array if p.grad is None else p.grad).ravel() for p in kept]
         )
         found, wanted = (
             totals(numbers, weights, gradients),

@@ -75,7 +75,7 @@ CONVERTERS.update(
     transpose=lambda w, x, axes: w("Transpose", x, perm=axes),
     broadcast=lambda w, x, shape: w("Expand", x, w.lengths(shape)),
     tile=lambda w, x, reps: w("Tile", x, w.lengths(reps)),
-    lengths=lambda w, lengths: w.lengths(lengths),
+    lengths=lambda w, lengths: w("Identity", w.lengths(lengths)),  # others may share the original
     size=lambda w, length, dtype: w.cast(w.length(length), np.int64, dtype),
     arange=lambda w, length, dtype: w.cast(
         w("Range", *map(w.length, (0, length, 1))), np.int64, dtype
