@@ -12,7 +12,7 @@ BUILD_TOOLS := scikit-build-core numpy cmake ninja
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
 	-Cbuild-dir=build/$(2)
 
-.PHONY: demo docs test test-cupy lint sanitize bench conformance conformance-nnp conformance-pretrained conformance-libraries clean
+.PHONY: demo docs test test-cupy lint sanitize bench conformance conformance-nnp conformance-onnx conformance-pretrained conformance-libraries clean
 PLATFORM_TESTS := test-windows test-arm test-clang test-wheel test-lowest
 .PHONY: $(PLATFORM_TESTS)
 
@@ -60,7 +60,8 @@ bench: $(VENV)/test.stamp .venv-torch/ready
 	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)
 
 # Chainer 7.8.1 needs Python 3.11; CHAINER_PYTHON names one that is not on PATH.
-conformance: $(VENV)/test.stamp .venv-chainer/ready conformance-nnp conformance-pretrained
+conformance: $(VENV)/test.stamp .venv-chainer/ready conformance-nnp conformance-pretrained \
+		conformance-onnx
 	$(BIN)/python -m conformance.compare .venv-chainer/bin/python $(ARGS)
 
 # NNabla 1.39 needs Python 3.10: one on PATH, one that NNABLA_PYTHON names, or micromamba.
@@ -71,6 +72,11 @@ conformance-nnp: $(VENV)/test.stamp .venv-nnabla/ready
 # Downloads four models from the Hugging Face hub, 0.6 GB in all.
 conformance-pretrained: $(VENV)/test.stamp .venv-torch/makers
 	$(BIN)/python -m conformance.pretrained .venv-torch/bin/python
+
+# The second line downloads six files from the Hugging Face hub, 0.4 GB in all.
+conformance-onnx: $(VENV)/test.stamp .venv-torch/makers
+	$(BIN)/python -m conformance.torch_exports .venv-torch/bin/python
+	$(BIN)/pip install -q huggingface_hub && $(BIN)/python -m conformance.published_onnx
 
 conformance-libraries: .venv-chainer/libraries .venv-libraries/libraries
 	.venv-libraries/bin/pip install -q '.[compat,onnx]'
@@ -107,7 +113,7 @@ build/cupy/ready: $(VENV)/ready tests/idle_gpu/requirements.txt
 	touch $@
 
 .venv-torch/makers: .venv-torch/ready
-	$(@D)/bin/pip install -q torch==2.13.0 timm transformers
+	$(@D)/bin/pip install -q torch==2.13.0 timm transformers onnx onnxscript
 	touch $@
 
 .venv-chainer/ready:

@@ -379,7 +379,9 @@ class Tracer(seam.Guard):
         """Run a node of a graph that has been loaded."""
         if not any(type(peek(x)) is Watched for x in xs) and not node.effect:
             return self._unwatched(lambda: compute(node, xs, attrs))
-        call = Call(node.op, compute, [], form=lambda g, *inputs: g(node.op, *inputs, **attrs))
+        call = Call(node.kind, compute, [])
+        if not node.foreign:
+            call.form = lambda g, *inputs: g(node.op, *inputs, **attrs)
         if node.effect == "statistics":
             call.held = 2
         return self._function(call, lambda *xs: tuple(compute(node, xs, attrs)), xs, {})

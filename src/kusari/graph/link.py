@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import kusari.functions as F
-from kusari.autograd import Parameter, Variable, as_variable, peek
+from kusari.autograd import Parameter, Variable, peek
 from kusari.graph import passes
 from kusari.graph.recognizing import recognized
 from kusari.graph.replay import Replay, compute
@@ -108,6 +108,7 @@ class GraphLink(Link):
         }
         self._graph = passes.substituted(graph, blanks)
         self._spelled_out = spelled_out and _on_blanks(spelled_out, blanks)
+        self._sent: tuple[Any, dict[Value, Any]] = None, {}
         self._inner_layers: dict[str, GraphLayer] = {}
         self._layers: dict[str, GraphLayer] = {}
         self._names: dict[Node | Value, str] = {}
@@ -140,6 +141,13 @@ class GraphLink(Link):
 
     def _weights(self) -> dict[Value, Any]:
         return {x: getattr(self._layers[name], at) for x, (name, at) in self._homes.items()}
+
+    def _constants(self) -> dict[Value, Any]:
+        """Return the constants on a GPU, where they are sent once."""
+        if self._sent[0] != self.device:
+            constants = () if self.xp is np else self._graph.stored
+            self._sent = self.device, {x: self.device.send(x.array) for x in constants}
+        return self._sent[1]
 
     def _bound(self, graph: Graph) -> Graph:
         bound = {}
@@ -180,21 +188,21 @@ class GraphLink(Link):
         if watched and (whole := self._spelled_out):
             outputs = [*whole.outputs, *map(_results(whole).__getitem__, watched)]
             graph, apply = passes.pruned(replace(whole, outputs=outputs)), self._step_by_step
-        results = Replay(graph, inputs, self._weights(), apply).outputs()
+        results = Replay(graph, inputs, self._constants() | self._weights(), apply).outputs()
         return self._graph.pack(results[: len(self._graph.outputs)])
 
-    def _step_by_step(self, node: Node, xs: Any, attrs: dict[str, Any]) -> list[Variable]:
+    def _step_by_step(self, node: Node, xs: Any, attrs: dict[str, Any]) -> list[Any]:
         names = [y.name.strip("/") for y in node.outputs]
         layers = [self._layers.get(name, self._inner_layers.get(name)) for name in names]
         if len(layers) == 1 and layers[0] is not None:
-            return [as_variable(layers[0](*xs, as_node=node, **attrs))]
+            return [layers[0](*xs, as_node=node, **attrs)]
         pairs = zip(layers, compute(node, xs, attrs), strict=True)
-        return [y if layer is None else layer(as_variable(y)) for layer, y in pairs]
+        return [y if layer is None else layer(y) for layer, y in pairs]
 
-    def _through_layers(self, node: Node, xs: Any, attrs: dict[str, Any]) -> list[Variable]:
+    def _through_layers(self, node: Node, xs: Any, attrs: dict[str, Any]) -> list[Any]:
         out = self._layers[self._names[node]](*xs, **attrs)
         if len(node.outputs) == 1:
-            return [as_variable(out)]
+            return [out]
         return [self._layers[self._names[y]](x) for y, x in zip(node.outputs, out, strict=True)]
 
     def _named_children(self) -> list[tuple[str, Link]]:

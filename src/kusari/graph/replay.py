@@ -24,7 +24,8 @@ def compute(node: Node, xs: Sequence[Variable], attrs: dict[str, Any]) -> Sequen
     recorder = thread_hooks.recorder
     if recorder is not None and recorder.keeps(node):
         return list(recorder.replayed(node, xs, attrs))
-    tracer = None if node.foreign else thread_hooks.tracer
+    is_whole = not node.foreign or (node.foreign.is_whole and node.foreign.is_whole(True))
+    tracer = thread_hooks.tracer if is_whole else None
     if tracer and not any(hasattr(attribute, "nodes") for attribute in attrs.values()):  # a body
         return list(tracer.operation(node, xs, attrs))
     out = node.foreign.run(*xs) if node.foreign else OPERATIONS[node.op].compute(*xs, **attrs)

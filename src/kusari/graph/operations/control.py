@@ -35,7 +35,8 @@ def _branch_shapes(*inputs: Value, then: Graph, otherwise: Graph, **_: Any) -> l
 
 
 def _branch(condition: Any, *operands: Any, then: Graph, otherwise: Graph, by_shape: bool) -> Any:
-    return (then if _item(condition, by_shape) else otherwise).run(operands)
+    ys = (then if _item(condition, by_shape) else otherwise).run(operands)
+    return ys if operands else [condition.device.send(peek(y)) for y in ys]
 
 
 def _loop_shapes(*inputs: Value, body: Graph, carried: int, **_: Any) -> list[Lengths]:

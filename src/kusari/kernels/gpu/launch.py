@@ -67,7 +67,9 @@ def cupy() -> Any:
 
 
 def code_of(source: str) -> str:
-    return (SOURCES / "common.cuh").read_text("utf-8") + (SOURCES / f"{source}.cu").read_text("utf-8")
+    return (SOURCES / "common.cuh").read_text("utf-8") + (SOURCES / f"{source}.cu").read_text(
+        "utf-8"
+    )
 
 
 @functools.cache

@@ -209,9 +209,9 @@ for _name in "and", "or", "xor", "not":
 def _bit_shift(x: Variable, count: Variable, direction: str) -> Any:
     xp, bits, steps = x.xp, 8 * x.dtype.itemsize, peek(count)
     is_within = (steps >= 0) & (steps < bits)
-    if direction == "LEFT":
-        return xp.where(is_within, peek(x) << xp.where(is_within, steps, 0), 0)
-    return xp.where(is_within, peek(x) >> xp.where(is_within, steps, 0), peek(x) >> bits - 1 >> 1)
+    shift = xp.left_shift if direction == "LEFT" else xp.right_shift
+    beyond = shift(shift(peek(x), bits - 1), 1)
+    return xp.where(is_within, shift(peek(x), xp.where(is_within, steps, 0)), beyond)
 
 
 @runs("BitCast")

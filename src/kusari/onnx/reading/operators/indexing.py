@@ -74,10 +74,17 @@ def _open_grid(x: Variable, ndim: int) -> list[Any]:
     return [x.xp.arange(n).reshape(n, *(1,) * (ndim - 1 - i)) for i, n in enumerate(x.shape[:ndim])]
 
 
-@runs("GatherND")
-def _gather_nd(x: Variable, indexes: Variable, batch_dims: int = 0) -> Any:
-    batches = _open_grid(indexes, indexes.ndim - 1)[:batch_dims]
-    return x[(*batches, *x.xp.moveaxis(peek(indexes), -1, 0))]
+@reads("GatherND")
+def _gather_nd(g: Translator, x: Value, indexes: Value, batch_dims: int = 0) -> Any:
+    count, flat = batch_dims + g.fixed(indexes.shape[-1])[0], None
+    for axis, n in enumerate(x.shape[:count]):
+        if axis < batch_dims:
+            place = positions(g, n, axis, indexes.ndim - 1)
+        else:  # this counts a negative index from the end, and refuses one that is out of range
+            given = g.cut(indexes, -1, axis - batch_dims, axis - batch_dims + 1)
+            place = g("gather", g.arange(n), g.reshape(given, indexes.shape[:-1]), axis=0)
+        flat = place if flat is None else g("add", g("mul", flat, g.size(n, np.int64)), place)
+    return g("gather", g.reshape(x, (g.product(x.shape[:count]), *x.shape[count:])), flat, axis=0)
 
 
 def scattered(x: Variable, index: Sequence[Any], updates: Variable, reduction: str = "none") -> Any:
