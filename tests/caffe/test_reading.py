@@ -9,7 +9,9 @@ import kusari
 import kusari.functions as F
 import kusari.links as L
 from kusari.cli import main
+from kusari.compat import caffe_function as private
 from kusari.links.caffe import CaffeFunction, schema
+from kusari.links.caffe.function import OWN_SETUPS
 from kusari.links.caffe.layers import READERS
 from kusari.utils.files import DamagedFileError
 from tests.caffe.files import layer, write
@@ -218,3 +220,25 @@ def test_convert(model, deploy, tmp_path, capsys):
         (y,) = pytest.importorskip("onnxruntime").InferenceSession(target).run(None, {"data": X})
         np.testing.assert_allclose(y, wanted, rtol=1e-4, atol=1e-5)
     assert main(["convert", str(model), str(tmp_path / "a.nnp"), "--prototxt", str(deploy)]) == 0
+
+
+def test_a_subclass_registers_a_layer_as_in_chainer(tmp_path, monkeypatch):
+    monkeypatch.setitem(OWN_SETUPS, "Gain", None)  # so that it is removed afterwards
+
+    class Net(CaffeFunction):
+        @private._layer("Gain", None)
+        def _setup_gain(self, layer):
+            link = L.Scale(1, (private._get_num(layer.blobs[0]),))
+            link.W.array[:] = layer.blobs[0].data
+            self.add_link(layer.name, link)
+            self.forwards[layer.name] = private._CallChildLink(self, layer.name)
+            self._add_layer(layer)
+
+    net = Net(write(tmp_path / "a", layer("Gain", "y", "x"), y=[B[:2]]))
+    close(net({"x": X}, ["y"])[0], X * B[:2, None, None])
+
+
+def test_old_weights_fit_a_new_prototxt(tmp_path, deploy):
+    text = 'layers { name: "conv" type: CONVOLUTION } layers { name: "fc" type: INNER_PRODUCT }'
+    path = write(tmp_path / "old.caffemodel", text, conv=[W, B], fc=[V])
+    close(kusari.caffe.load(path, deploy)(X), softmax(SCORES))

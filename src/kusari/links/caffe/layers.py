@@ -16,6 +16,8 @@ from kusari.links.caffe.reading import array_of, type_of
 from kusari.links.link import Link
 from kusari.utils.array import Array
 
+_MOST_SPREAD = 2**24  # beyond this many weights, a small file would take a lot of memory
+
 
 class UnsupportedLayerError(Exception):
     """Its text follows the layer's name in a sentence."""
@@ -66,7 +68,7 @@ def _convolution(layer: Any, keeps_groups: bool = True) -> Link:
             f"its weights have the shape {W.shape}, but its kernel_size is {ksize} and its "
             f"num_output is {options.num_output}"
         )
-    if groups > 1 and not keeps_groups:
+    if groups > 1 and not keeps_groups and W.size * groups <= _MOST_SPREAD:
         W, groups = _spread_out(W, groups), 1
     if ndim == 2:
         make: Any = L.Deconvolution2D if is_transposed else L.Convolution2D
