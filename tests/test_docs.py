@@ -45,13 +45,22 @@ def test_each_page_and_example_can_be_reached():
     assert [path.name for path in ROOT.glob("examples/*.*") if path.name not in gallery] == []
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "code", page.read_text("utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    broken = []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose):
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append((name, anchor))
+    assert broken == []
 
 
 def test_the_map_names_every_top_level_entry():
