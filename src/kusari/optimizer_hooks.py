@@ -170,6 +170,13 @@ class GradientClipping:
 
     Args:
         threshold: The largest norm. Smaller gradients stay as they are.
+
+    >>> model = L.Linear(2, 1, nobias=True, initialW=0)
+    >>> optimizer = kusari.optimizers.SGD(lr=1).setup(model)
+    >>> optimizer.add_hook(GradientClipping(5))
+    >>> optimizer.update(lambda x: F.sum(model(x)), np.array([[6, 8]], np.float32))
+    >>> model.W.array.tolist()
+    [[-3.0, -4.0]]
     """
 
     name = "GradientClipping"

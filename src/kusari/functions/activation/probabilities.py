@@ -71,5 +71,9 @@ def softmax(x: Operand, axis: int = 1) -> Variable:
 
 @shares(ALONG_AXIS)
 def log_softmax(x: Operand, axis: int = 1) -> Variable:
-    """Return the logarithm of `softmax`, which stays exact where that would round to 0."""
+    """Return the logarithm of `softmax`, which stays exact where that would round to 0.
+
+    >>> log_softmax(np.array([[0.0, 1000.0]])).array.tolist()
+    [[-1000.0, 0.0]]
+    """
     return LogSoftmax(axis).apply((x,))[0]

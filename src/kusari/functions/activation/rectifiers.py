@@ -153,6 +153,9 @@ def leaky_relu(x: Operand, slope: float = 0.2) -> Variable:
 
     Args:
         slope: The factor for negative elements.
+
+    >>> leaky_relu(np.array([-5.0, 5.0]))
+    variable([-1.,  5.])
     """
     return LeakyReLU(slope).apply((x,))[0]
 

@@ -81,6 +81,9 @@ def broadcast_to(x: Operand, shape: Sequence[int]) -> Variable:
 
     Returns:
         A view of that shape.
+
+    >>> broadcast_to(np.ones((3, 1)), (2, 3, 4)).shape
+    (2, 3, 4)
     """
     return BroadcastTo(shape).apply((x,))[0]
 

@@ -125,7 +125,11 @@ class Clip(Elementwise):
 
 @shares(REDUCTION)
 def max(x: Operand, axis: Axes | None = None, keepdims: bool = False) -> Variable:
-    """Return the largest element over `axis`. Equal ones share the gradient equally."""
+    """Return the largest element over `axis`. Equal ones share the gradient equally.
+
+    >>> max(np.array([[1.0, 7.0], [3.0, 2.0]]), axis=1)
+    variable([7., 3.])
+    """
     return Max(axis, keepdims).apply((x,))[0]
 
 
@@ -144,6 +148,9 @@ def argmax(x: Operand, axis: int | None = None) -> Variable:
 
     Returns:
         Positions in the shape of `x` without that axis. They have no gradient.
+
+    >>> argmax(np.array([[1.0, 7.0], [3.0, 2.0]]), axis=1).array.tolist()
+    [1, 0]
     """
     return ArgMax(axis).apply((x,))[0]
 
@@ -180,6 +187,9 @@ def clip(x: Operand, x_min: float | None, x_max: float | None) -> Variable:
     Args:
         x_min: The lower bound: a number, or None.
         x_max: The upper bound, likewise.
+
+    >>> clip(np.array([-2.0, 0.5, 2.0]), 0, 1).array.tolist()
+    [0.0, 0.5, 1.0]
     """
     return Clip(x_min, x_max).apply((x,))[0]
 

@@ -248,6 +248,9 @@ def batch_normalization(
         running_mean: An array in that shape that moves, in place, towards the batch's mean.
         running_var: Likewise for the unbiased variance. An empty batch changes neither.
         axis: The axes to average over; by default all but those of `gamma`.
+
+    >>> batch_normalization(np.array([[1.0], [3.0]]), np.ones(1), np.full(1, 10.0), eps=0)[:, 0]
+    variable([ 9., 11.])
     """
     node = BatchNormalization(eps, running_mean, running_var, decay, axis)
     return node.apply((x, gamma, beta))[0]

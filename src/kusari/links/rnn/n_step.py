@@ -50,6 +50,7 @@ class NStepRNNBase(ChainList):
         ``layer(hx, xs)`` takes the first h, ``(n_layers * directions, len(xs), out_size)`` or None
         for zeros, and a list of sequences ``(length, in_size)`` of any lengths. It returns the last
         h, and a list with the top layer's ``(length, out_size * directions)`` for each sequence.
+        With ``lengths=``, one padded array stands for each list.
     """
 
     cell = "tanh"
@@ -166,7 +167,8 @@ class NStepLSTMBase(NStepRNNBase):
         ``layer(hx, cx, xs)`` takes the first h and c, each
         ``(n_layers * directions, len(xs), out_size)`` or None for zeros, and a list of sequences
         ``(length, in_size)`` of any lengths. It returns the last h, the last c, and a list with the
-        top layer's ``(length, out_size * directions)`` for each sequence.
+        top layer's ``(length, out_size * directions)`` for each sequence. With ``lengths=``, one
+        padded array stands for each list.
     """
 
     cell, n_weights = "lstm", 8

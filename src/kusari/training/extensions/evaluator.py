@@ -32,8 +32,14 @@ class Evaluator(Extension):
         eval_hook: Called with this evaluator before each pass.
         eval_func: Takes the arrays; by default the "main" target.
         progress_bar: Show the progress of each pass.
-        weight_by_batch_size: Weight each batch by its length. By default all count the same, so
-            the examples of a short last batch count for more than the others.
+        weight_by_batch_size: Weight each batch by its length. By default all count the same, so the
+            examples of a short last batch count for more than the others.
+
+    >>> model = L.Classifier(L.Linear(2, 2, initialW=np.eye(2)))
+    >>> pairs = kusari.datasets.TupleDataset(np.eye(2, dtype=np.float32), np.array([0, 0]))
+    >>> held_out = kusari.iterators.SerialIterator(pairs, 2, repeat=False)
+    >>> float(Evaluator(held_out, model)()["main/accuracy"])
+    0.5
     """
 
     trigger = (1, "epoch")

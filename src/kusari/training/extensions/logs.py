@@ -29,6 +29,16 @@ class LogReport(AveragingExtension):
         postprocess: May change each entry, a dict, before it is logged.
         filename: The file in the Trainer's folder; ``{epoch}`` and the like are filled in.
         log_name: Used if `filename` is None. If this is None too, no file is written.
+
+    >>> optimizer = kusari.optimizers.SGD().setup(L.Classifier(L.Linear(2)))
+    >>> batches = kusari.iterators.SerialIterator([(np.ones(3, np.float32), 1)] * 8, 4)
+    >>> updater = kusari.training.StandardUpdater(batches, optimizer)
+    >>> with kusari.utils.tempdir() as folder:
+    ...     trainer = kusari.training.Trainer(updater, (3, "epoch"), out=folder)
+    ...     trainer.extend(report := LogReport(["main/loss"]))
+    ...     trainer.run()
+    >>> [entry["iteration"] for entry in report.log]
+    [2, 4, 6]
     """
 
     def __init__(
