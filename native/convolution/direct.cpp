@@ -130,6 +130,13 @@ class WeightGradProduct final : public RowProduct {
     for (Index first = k.begin; first < k.end; first += kMostRows) {
       const Range some = k.from(first, kMostRows);
       x_.point_to(some, channel_, pixels);
+      if (pieces[0].length == kPanel) {  // the usual case, which needs no loop over pieces
+        for (Index i = 0, from = pieces[0].from; i < some.size(); ++i, to += step) {
+          if (i + 8 < some.size()) prefetch(pixels[i + 8] + from, kPanel);
+          copy_floats(to, pixels[i] + from, kPanel);
+        }
+        continue;
+      }
       for (Index i = 0; i < some.size(); ++i, to += step) {
         if (i + 8 < some.size()) prefetch(pixels[i + 8] + pieces[0].from, pieces[0].length);
         if (ragged) store(to + columns.size() - ragged, Vec{});

@@ -290,8 +290,9 @@ void Product::run(const float* bias, int threads) const {
 }
 
 bool RowProduct::copies_left(Index depth) const {
-  const bool small = left_.column_stride > 0 && left_.column_stride * depth <= 4096;
-  return left_.column_stride != 1 && !small;
+  // Rows whose distance is no round number fall in different cache sets, so more of them may stay.
+  const Index stride = left_.column_stride, most = stride % 64 ? 32 << 10 : 4 << 10;
+  return stride != 1 && !(stride > 0 && stride * depth <= most);
 }
 
 Depth RowProduct::left_rows(Range rows, Range k, const float** pointers, float* scratch) const {
