@@ -54,6 +54,9 @@ OPERANDS = {
     "theta": _normal(16, 2, 3),
     "state": _normal(512, 256),
     "frames": _normal(100, 16, 64),
+    "h0": _normal(1, 16, 64),
+    "u": _uniform(-0.1, 0.1, 64, 64),
+    "v": _normal(64),
     "spelling": lambda rng: 1 + _below(63, 16, 20)(rng),
     "mask": lambda rng: rng.random(MATRIX) < 0.5,
     "labels": _below(1024, 512),
@@ -244,6 +247,21 @@ OPERATIONS = {
         "F.group_normalization(images, 8, c, c2)", "F.group_norm(images, 8, c, c2)"
     ),
     "rms_normalization": ("F.rms_normalization(x, row)", "F.rms_norm(x, (1024,), row)"),
+    "average": ("F.average(x, 1, row)", "(x * row).sum(1) / row.sum()"),
+    "r2_score": (
+        "F.r2_score(x, y)",
+        "(1 - (x - y).square().sum(0) / (y - y.mean(0)).square().sum(0)).mean().detach()",
+    ),
+    "unpooling_1d": ("F.unpooling_1d(signal, 2, cover_all=False)", "F.interpolate(signal, 2048)"),
+    "unpooling_3d": ("F.unpooling_3d(volume, 2, cover_all=False)", "F.interpolate(volume, 32)"),
+    **{
+        f"n_step_{name}": (
+            f"F.n_step_{name}(1, 0, h0, [[u] * {2 * n}], [[v] * {2 * n}], F.separate(frames))[1]",
+            f"torch.{peer}(frames, h0, [torch.cat([u] * {n})] * 2 + [torch.cat([v] * {n})] * 2,"
+            " True, 1, 0.0, True, False, False)[0]",
+        )
+        for name, peer, n in [("gru", "gru", 3), ("rnn", "rnn_tanh", 1)]
+    },
     "lstm": (
         "F.lstm(state, x)",
         "(lambda a, i, f, o: (c := a.tanh() * i.sigmoid() + f.sigmoid() * state,"

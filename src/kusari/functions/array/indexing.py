@@ -85,7 +85,10 @@ class GetItemGrad(Op):
         (gy,) = inputs
         if _reads_none_twice(self.slices):
             gx = layout.zeros(self._in_shape, gy)
-            gx[self.slices] = gy
+            if gy.ndim and all(isinstance(part, _BASIC) for part in self.slices):
+                layout.assign(gx[self.slices], gy)
+            else:
+                gx[self.slices] = gy
         elif (rows := added_rows(self.slices, gy, self._in_shape)) is not None:
             gx = rows
         else:

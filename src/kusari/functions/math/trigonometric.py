@@ -8,7 +8,7 @@ from typing import Any
 from kusari.autograd import Operand, Variable, peek
 from kusari.backend import get_array_module
 from kusari.functions.composition import Grads
-from kusari.functions.math.arithmetic import AddConstant, Div, SubFromConstant, scaled, times
+from kusari.functions.math.arithmetic import Add, AddConstant, Div, SubFromConstant, scaled, times
 from kusari.functions.math.exponential import Rsqrt, Square
 from kusari.functions.math.ufuncs import BinaryUfunc, Ufunc
 from kusari.functions.shared_docs import ELEMENTWISE, PAIRWISE
@@ -39,9 +39,10 @@ class Cos(Ufunc):
 
 class Tan(Ufunc):
     graph_op = "tan"
+    retains = "y"
 
-    def vjp(self, needs: Sequence[int], gy: Any, x: Any) -> Grads:
-        return (Div().on(gy, Square().on(Cos().on(x))),)
+    def vjp(self, needs: Sequence[int], gy: Any, y: Any) -> Grads:
+        return (Add().on(gy, times(times(gy, y), y)),)
 
 
 class Arcsin(Ufunc):
@@ -99,9 +100,11 @@ class Arctan2(BinaryUfunc):
         a, b = at_least_float32(a), at_least_float32(b)
         # In units of the longer side, so that the squares neither underflow nor overflow.
         unit = force_array(get_array_module(a).maximum(abs(peek(a)), abs(peek(b))))
-        a, b = a / unit, b / unit
-        share = at_least_float32(gy) / (a * a + b * b) / unit
-        return self.unbroadcast(cast_like(share * b, gy), cast_like(-share * a, gy))
+        a, b = Div().on(a, unit), Div().on(b, unit)
+        squares = Add().on(Square().on(a), Square().on(b))
+        share = Div().on(Div().on(at_least_float32(gy), squares), unit)
+        ga, gb = times(share, b), scaled(times(share, a), -1)
+        return self.unbroadcast(cast_like(ga, gy), cast_like(gb, gy))
 
 
 @shares(ELEMENTWISE)
