@@ -71,8 +71,8 @@ struct Filter {
       const double height = double(ceil_div(pixels, rows)) / pixels;
       const double width = double(ceil_div(count, columns)) / count;
       // Rows stay with the thread that made them, unless the threads share out the columns.
-      const double cost = cycles * height * width + 0.25 * weights * width +
-                          (columns > 1 ? 0.4 * source * height : 0);
+      const double moved = columns > 1 ? 0.6 * (source + y.shape.product()) * height : 0;
+      const double cost = cycles * height * width + 0.25 * weights * width + moved;
       if (cost < least) least = cost, row_parts = rows, panel_parts = columns;
     }
     const Index per_pixel = channels * (is_staged ? down.stride * across.stride : 1);

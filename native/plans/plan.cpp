@@ -1,6 +1,5 @@
 // Runs a list of steps over the arrays of one call.
 #include <chrono>
-#include <cstring>
 
 #include "plans/step.h"
 
@@ -41,16 +40,6 @@ bool read(PyObject* object, Held<T>& held) {
 }
 
 python::Object write(Held<Plan> plan) { return capsule_of(std::move(plan.value)); }
-
-// A Python object as it is.
-struct Given {
-  PyObject* object;
-};
-
-bool read(PyObject* object, Given& value) {
-  value.object = object;
-  return true;
-}
 
 Held<Plan> make_plan(const std::vector<Held<Step>>& steps) {
   auto plan = std::make_shared<Plan>();
@@ -111,57 +100,6 @@ KERNEL(plan_memory);
 
 double vector_lanes(Index) { return kLanes; }
 KERNEL(vector_lanes);
-
-using Words = uint32_t __attribute__((vector_size(kLanes * 4)));
-
-// Every step is one-to-one in the state and in the word, so a change of one word always shows.
-uint64_t digest(const char* bytes, Index size, uint64_t seed) {
-  constexpr Index kChains = 8, kStride = kChains * sizeof(Words);
-  Words states[kChains] = {};
-  const auto absorb = [&](const char* from) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (Index i = 0; i < kChains; ++i) {
-      const Words mixed =
-          (states[i] ^ Words(load(reinterpret_cast<const float*>(from) + i * kLanes))) *
-          0x9E3779B1u;
-      states[i] = (mixed ^ mixed >> 15) + 0x7F4A7C15u;
-    }
-  };
-  const auto mix = [&](uint64_t word) {
-    seed = (seed ^ word) * 0x9E3779B97F4A7C15ull;
-    seed ^= seed >> 29;
-  };
-  Index at = 0;
-  if (size >= 2 * kStride && uintptr_t(bytes) % alignof(float) == 0) {
-    for (; at + kStride <= size; at += kStride) absorb(bytes + at);
-    uint64_t words[kStride / 8];
-    std::memcpy(words, states, kStride);
-    for (uint64_t word : words) mix(word);
-  }
-  uint64_t word;
-  for (; at + 8 <= size; at += 8) std::memcpy(&word, bytes + at, 8), mix(word);
-  word = 0;
-  if (at < size) std::memcpy(&word, bytes + at, size - at);
-  mix(word + size);
-  return seed;
-}
-
-// Returns a number that changes with the contents of a tuple of contiguous arrays of any dtype.
-double fingerprint(const Given& arrays) {
-  require(PyTuple_Check(arrays.object));
-  uint64_t total = 0;
-  for (Index i = 0; i < PyTuple_Size(arrays.object); ++i) {
-    Py_buffer view;
-    if (PyObject_GetBuffer(PyTuple_GetItem(arrays.object, i), &view, PyBUF_ANY_CONTIGUOUS) < 0) {
-      PyErr_Clear();
-      throw Unsupported();
-    }
-    total = digest(static_cast<const char*>(view.buf), view.len, total);
-    PyBuffer_Release(&view);
-  }
-  return double(total >> 11);
-}
-KERNEL(fingerprint);
 
 }  // namespace
 

@@ -58,6 +58,16 @@ struct Step {
   void note(const Ignored&...) {}
 };
 
+// A Python object as it is.
+struct Given {
+  PyObject* object;
+};
+
+inline bool read(PyObject* object, Given& value) {
+  value.object = object;
+  return true;
+}
+
 bool read(PyObject* object, Place& value);
 python::Object write(std::shared_ptr<Step> step);
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import bisect
 import heapq
+from collections import defaultdict
 
 from kusari.compiler.places import Buffer
 
-_LINE = 16  # floats
+_LINE, _CACHED = 16, 1 << 20  # floats
 
 
 def _extent(buffer: Buffer) -> int:
@@ -16,7 +17,29 @@ def _extent(buffer: Buffer) -> int:
 
 
 def lay_out(buffers: list[Buffer]) -> int:
-    """Give each buffer its `start`, and return the size of the arena."""
+    """Give each buffer its `start`, and return the size of the arena.
+
+    A buffer that fits the caches follows only one of its own size. The threads cut the two alike,
+    so each writes where it has written before, and takes no cache lines from another core.
+    """
+    top = _pack([buffer for buffer in buffers if buffer.size > _CACHED])
+    free: dict[int, list[int]] = defaultdict(list)
+    live: list[tuple[int, int, int]] = []
+    for buffer in sorted(buffers, key=lambda buffer: buffer.first):
+        while live and live[0][0] < buffer.first:
+            _, size, start = heapq.heappop(live)
+            free[size].append(start)
+        if buffer.size <= _CACHED:
+            if free[buffer.size]:
+                buffer.start = free[buffer.size].pop()
+            else:
+                buffer.start, top = top, top + _extent(buffer)
+            heapq.heappush(live, (buffer.last, buffer.size, buffer.start))
+    return top
+
+
+def _pack(buffers: list[Buffer]) -> int:
+    """Put each buffer into the smallest gap that takes it."""
     gaps: list[tuple[int, int]] = []  # sorted starts and ends
     live: list[tuple[int, int, int]] = []
     top = 0

@@ -203,6 +203,8 @@ class Compiled:
         if len(self._programs) >= MOST_PROGRAMS:
             oldest = min(self._programs, key=_USED_AT)
             self._drop(self._programs[oldest], oldest)
+        if program.is_confirmed:
+            program.plan  # noqa: B018 - so that the next call is a quick one
         program.used_at = self._calls
         site.programs, self._programs[program] = [program, *site.programs], site
         return out

@@ -138,6 +138,7 @@ class Plan:
         self.watch: Watch | None = None
 
     def _bind(self, slots: Slots, sources: list[tuple[int, Source]], leaves: Sequence[Any]) -> None:
+        written = self.recording.written
         for slot, (value, position, order) in sources:
             array = peek(leaves[position])
             if (
@@ -147,9 +148,7 @@ class Plan:
             ):
                 raise Mismatch
             slots[slot] = conformed(array, order)
-            if value in self.recording.written and not (
-                slots[slot] is array and array.flags.writeable
-            ):
+            if value in written and not (slots[slot] is array and array.flags.writeable):
                 raise Mismatch
 
     def _prepare(self, leaves: Sequence[Any]) -> None:

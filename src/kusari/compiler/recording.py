@@ -13,7 +13,8 @@ import numpy as np
 from kusari import reporter
 from kusari.autograd import Variable, peek
 from kusari.compiler.description import Unreplayable, described, is_value
-from kusari.compiler.surroundings import Expectation, Slot, Surroundings, are_equal
+from kusari.compiler.expectation import Expectation
+from kusari.compiler.surroundings import ABSENT, Slot, Surroundings, are_equal
 from kusari.compiler.tracing import Call, Tracer, is_traced, memory_order, state_of, stop
 from kusari.compiler.translation import forms_of
 from kusari.compiler.watched import Template, Watched, mapped, replace_within, unwatched
@@ -314,7 +315,7 @@ class Session:
     def _recording(self, out: Any, reports: list[Any], stand_ins: dict[int, Any]) -> Recording:
         tracer, changes = self.tracer, list(self._changes())
         for slot, _, _ in changes:
-            if not isinstance(slot.holder, dict | list) and isinstance(slot.key, int):
+            if slot.key is ABSENT:
                 raise Unreplayable(f"it changes {slot.label}")
         items: list[Any] = []
         leaving = out, [new for _, _, new in changes], [values for values, _ in reports]

@@ -65,6 +65,14 @@ class Slot(NamedTuple):
         else:
             setattr(self.holder, self.key, value)
 
+    def get(self) -> Any:
+        holder, key, _ = self
+        if isinstance(holder, dict | type):
+            return (holder if isinstance(holder, dict) else vars(holder)).get(key, ABSENT)
+        if isinstance(holder, list):
+            return holder[key]
+        return getattr(holder, key, ABSENT)
+
 
 def is_data(item: Any) -> bool:
     """Tell whether `item` is an array or a Variable, or a tree of such and of plain values."""
@@ -131,8 +139,12 @@ class Surroundings:
         return [
             *flat(map(dict.values, self._dicts)),
             *flat(self._sequences),
-            *map(operator.call, self._readers),
+            *self.read_attributes(),
         ]
+
+    def read_attributes(self) -> list[Any]:
+        """Return the contents of the last slots, which are no items of `holders`."""
+        return list(map(operator.call, self._readers))
 
     def holders(self) -> list[Any]:
         return [*self._dicts, *self._sequences]
@@ -219,7 +231,10 @@ class Surroundings:
             self._sized.append(items)
             return
         pairs = list(items.items() if isinstance(items, dict) else enumerate(items))
-        if not isinstance(items, tuple):
+        if isinstance(items, set | deque):
+            self._readers.append(functools.partial(tuple, items))
+            self._slots[2].append(Slot(items, ABSENT, label))
+        elif not isinstance(items, tuple):
             is_dict = isinstance(items, dict)
             (self._dicts if is_dict else self._sequences).append(items)
             self._slots[not is_dict].extend(Slot(items, k, f"{label}[{k!r}]") for k, _ in pairs)
@@ -299,50 +314,7 @@ def _is_empty(cell: types.CellType) -> bool:
         return True
 
 
-class Expectation:
-    """What the surroundings held when a trace began. It keeps no array or Variable of `data` alive.
-
-    Args:
-        loose: The positions of slots that the trace overwrote, without using what they held.
-    """
-
-    def __init__(self, surroundings: Surroundings, contents: list[Any], loose: set[int]) -> None:
-        self.surroundings, self._contents = surroundings, list(contents)
-        self._data: list[tuple[int, Any]] = []
-        for position in surroundings.data:
-            item, self._contents[position] = contents[position], ABSENT
-            self._data.append(
-                (position, type(item) if position in loose else described(item, [], []))
-            )
-        self._open = frozenset(surroundings.data)
-        self.complaint = ""
-
-    def leaves(self) -> list[Any] | None:
-        """Return the arrays and Variables now in the data slots; None if more has changed."""
-        try:
-            now, before = self.surroundings.read(), self._contents
-        except (ValueError, RuntimeError):  # a variable was deleted, or another thread is at work
-            return None
-        if len(now) != len(before) or self.surroundings.has_grown():
-            self.complaint = "a list or an object that it can reach has grown or shrunk"
-            return None
-        for position in itertools.compress(itertools.count(), map(operator.is_not, now, before)):
-            if position not in self._open and not are_equal(now[position], before[position]):
-                return self._complain(position)
-        leaves: list[Any] = []
-        for position, wanted in self._data:
-            if type(now[position]) is wanted:
-                continue
-            try:
-                if described(now[position], leaves, []) != wanted:
-                    return self._complain(position)
-            except Unreplayable:
-                return self._complain(position)
-        return leaves
-
-    def _complain(self, position: int) -> Any:
-        self.complaint = f"{self.surroundings.slots[position].label} has changed"
-
-
 def are_equal(a: Any, b: Any) -> bool:
+    if type(a) is type(b) is tuple and len(a) == len(b):
+        return all(map(are_equal, a, b))
     return a is b or (is_value(a) and is_value(b) and described(a, [], []) == described(b, [], []))

@@ -402,6 +402,8 @@ class Tracer(seam.Guard):
         if not self.is_active or threading.get_ident() != self._thread:
             self.give_up("")
             return function(*unwatched(args), **unwatched(kwargs))
+        if function is np.ndarray.astype and kwargs == {"copy": False} and args[0].dtype == args[1]:
+            return args[0]
         call = Call(f"numpy's {function.__name__}", function, [])
         if function is operator.getitem and is_value(args[1]):
             index = args[1] if isinstance(args[1], tuple) else (args[1],)
