@@ -67,7 +67,7 @@ def test_a_call_is_one_node():
         loss = fast(*batch())
     assert all(node.creator is None for node in loss.creator.inputs)
     loss.backward()
-    assert {"batch_norm", "batch_norm_grad", "convolve_weight_grad"} <= set(steps_of(fast))
+    assert {"batch_norm", "batch_norm_grad", "outer"} <= set(steps_of(fast))
 
 
 def test_a_gradient_penalty_sees_the_same_noise():
@@ -174,3 +174,20 @@ def test_a_rate_that_follows_the_optimizer_is_followed():
         return [model.predictor[0].W]
 
     both_ways(work)
+
+
+def test_disabled_weights_get_their_gradients_only_when_those_are_read():
+    passes = []
+
+    def work(wrap):
+        model = classifier()
+        fast, optimizer = wrap(model), kusari.optimizers.SGD(0.5).setup(model)
+        model.predictor[0].disable_update()
+        for _ in range(4):
+            optimizer.update(fast, *(last := batch()))
+        last[0].fill(0)
+        passes.append(fast.explain().count("Backward:") if fast is not model else None)
+        return [model.predictor[0].W.grad, *model.params()]
+
+    both_ways(work)
+    assert passes[0] == 1

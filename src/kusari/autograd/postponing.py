@@ -46,7 +46,7 @@ def _may_wait(function: FunctionNode) -> bool:
     """Tell whether a backward step does nothing but compute its inputs' gradients."""
     kind = type(function)
     return (
-        kind.__module__.startswith("kusari.functions.")
+        (kind.__module__.startswith("kusari.functions.") or hasattr(kind, "_may_wait"))
         and kind.backward is Op.backward
         and not function._local_function_hooks
     )

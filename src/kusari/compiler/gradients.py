@@ -84,8 +84,7 @@ class Backward(Jobs):
         g = self.concat([g for _, g in pairs], 0)
         if pairs[0][0] is None:
             return self.reshape(self.sum(g, [0]), x.shape)
-        a = self.swapped(self.concat([a for a, _ in pairs], 0))
-        return self.add("matmul", [a, g], x.shape, once=True)
+        return self.add("outer", [self.concat([a for a, _ in pairs], 0), g], x.shape)
 
     def _give_product(self, x: Value, a: Value | None, g: Value) -> None:
         if x in self.flowing:

@@ -8,7 +8,7 @@
 | assemble | Pieces | ``regions``, which do not overlap; ``fill`` for the rest, or None |
 | interleave, deinterleave | The groups of a channel shuffle; its result | |
 | sum | x, and perhaps a factor of its shape | ``axes``, which stay; ``factor`` |
-| matmul | a, b | |
+| matmul, outer | a, b, for ``a @ b`` and ``a.T @ b`` | |
 | conv, conv_weight_grad | x, W; x, gy | ``windows``, ``groups``, ``transposed`` |
 | batch_norm, batch_norm_grad | See native/plans/batch_norm.cpp | |
 | pool, softmax, layer_norm, attention | As in the graph, but without a derivative | |

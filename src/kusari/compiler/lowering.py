@@ -263,9 +263,6 @@ class Lowering:
         left, right, bias = self[a], self[b], self.vector(job.named.get("shift"))
         if b.ndim == 2 < a.ndim:
             left, target = self.rows(a, a.ndim - 1), self.make_rows(y, y.ndim - 1).rows(y.ndim - 1)
-        elif y.ndim == 2 and not bias and self.orders.get(y) == (1, 0):
-            left, right = right.transposed((1, 0)), left.transposed((1, 0))
-            target = self.make(y, (1, 0)).transposed((1, 0))
         else:
             left, right = (p.broadcast(y.shape[:-2] + p.shape[-2:]) for p in (left, right))
             order = self.orders.get(y, ())
@@ -343,17 +340,20 @@ class Lowering:
         )
 
     def _conv_weight_grad(self, job: Job) -> None:
-        x, gy = (self[value] for value in job.inputs)
+        (x, gy), windows, groups = job.inputs, job.attrs["windows"], job.attrs["groups"]
         gw = self.make(job.outputs[0], _c_order(x.ndim))
-        self.emit(
-            "convolve_weight_grad",
-            gw,
-            x,
-            gy,
-            job.attrs["windows"],
-            job.attrs["groups"],
-            self.winograd,
-        )
+        if job.attrs["method"] == "eager":
+            self.emit("convolve_weight_grad", gw, self[x], self[gy], windows, groups, self.winograd)
+        else:
+            operands = gw, self.with_rows(x, 1), self.with_rows(gy, 1)
+            self.emit("outer", *map(_as_images, operands), _planar(windows))
+
+    def _outer(self, job: Job) -> None:
+        (y,), factors = job.outputs, [self.rows(x, 1) for x in job.inputs]
+        order = (1, 0) if self.orders.get(y) == (1, 0) else (0, 1)
+        gw = self.make(y, order).transposed(order)
+        gy, x = (_matrix_as_images(factors[axis]) for axis in order)
+        self.emit("outer", _as_images(_as_images(gw)), x, gy, _pointwise(x.shape[2:]))
 
     def _attention(self, job: Job) -> None:
         (q, k, v), (y,) = (self[x] for x in job.inputs), job.outputs

@@ -71,6 +71,13 @@ def choose_methods(jobs: list[Job], steady: set[Value], winograd: bool) -> None:
     products = [job for job in jobs if job.op in ("conv", "matmul")]
     uses = Counter(job.inputs[1] for job in products)
     per_float = 0.7 if sum(map(size, uses)) > _CACHED_FLOATS else 0.2
+    for job in (job for job in jobs if job.op == "conv_weight_grad"):
+        windows, (outputs, inputs) = job.attrs["windows"], job.outputs[0].shape[:2]
+        is_plain = (
+            winograd and windows.ksize == (3, 3) and windows.stride == windows.dilate == (1, 1)
+        )
+        is_special = job.attrs["groups"] > 1 or (is_plain and min(inputs, outputs) >= 8)
+        job.attrs["method"] = "eager" if is_special or len(windows.ksize) > 2 else "outer"
     for job in products:
         weights, y = job.inputs[1], job.outputs[0]
         if job.op == "conv":
@@ -78,7 +85,5 @@ def choose_methods(jobs: list[Job], steady: set[Value], winograd: bool) -> None:
             continue
         rows, depth = size(y) // y.shape[-1] * uses[weights], weights.shape[0]
         is_worth = weights in steady or size(weights) <= _SMALL_WEIGHTS or rows >= 2 * _MANY_PIXELS
-        is_packed = (
-            weights.ndim == 2 and is_worth and depth <= 1 << 15 and not job.attrs.get("once")
-        )
+        is_packed = weights.ndim == 2 and is_worth and depth <= 1 << 15
         job.attrs["method"] = "filter" if is_packed else "eager"

@@ -22,6 +22,7 @@ from kusari.compiler.weights import Watch
 from kusari.graph import Value
 from kusari.kernels import native
 
+_MOST_BACKWARD = 8
 _PACKED: weakref.WeakValueDictionary[Any, Any] = weakref.WeakValueDictionary()
 """Packed weights, which the plans for other shapes share."""
 
@@ -57,6 +58,8 @@ class Plan:
         outputs: The recording's results that are computed.
         wanted: The sources for which `backward` gives gradients.
         saved: The values that `backward` may read.
+        retained: Those, and the values that they are views of.
+        taped: Likewise for the inputs of eager steps, which have tapes of their own.
         packings: How often the weights were prepared.
     """
 
@@ -73,10 +76,10 @@ class Plan:
         self._jobs = patterns.recognized(jobs, self.outputs, is_training)
         self._flows = gradients.flowing(self._jobs, wanted)
         self.saved = self._needed_backward() if is_training else []
-        self.retained = set(self.saved)  # and what they are views of
-        for job in reversed(self._jobs):
-            if job.op in VIEWS and job.outputs[0] in self.retained:
-                self.retained.add(job.inputs[0])
+        self.retained = self._with_bases(self.saved)
+        self.taped = self._with_bases(
+            x for j in self._jobs if j.attrs.get("flows") for x in j.inputs
+        )
         frozen = {s.value for s in recording.sources if s.value.kind == "parameter" and is_frozen}
         frozen -= recording.written
 
@@ -91,9 +94,16 @@ class Plan:
         lasting = [lowering[x].buffer for x in self.saved]
         self._schedule(lowering, results, lasting)
         self._give = list(map(handing_out, results))
-        self._backward: dict[tuple[bool, ...], Any] = {}
+        self._backward: dict[Any, Any] = {}
         self._lock = threading.Lock()
         self.packings = 0
+
+    def _with_bases(self, values: Iterable[Value]) -> set[Value]:
+        found = set(values)
+        for job in reversed(self._jobs):
+            if job.op in VIEWS and job.outputs[0] in found:
+                found.add(job.inputs[0])
+        return found
 
     def _needed_backward(self) -> list[Value]:
         seeds = [(y, Value("", y.shape, y.dtype)) for y in self.outputs]
@@ -182,14 +192,13 @@ class Plan:
         return [give(slots) for give in self._give], slots
 
     def _backward_for(
-        self, given: tuple[bool, ...]
+        self, given: tuple[bool, ...], wanted: tuple[Value, ...]
     ) -> tuple[Schedule, list[Any], list[Any], list[Any]]:
         seeds = [
             (y, Value("", y.shape, y.dtype)) for y, g in zip(self.outputs, given, strict=True) if g
         ]
-        backward, grads = gradients.backward_of(
-            self._jobs, self._flows, seeds, [s.value for s in self.wanted]
-        )
+        flows = gradients.flowing(self._jobs, wanted)
+        backward, grads = gradients.backward_of(self._jobs, flows, seeds, list(wanted))
         places = {x: self._places[x] for x in self.saved}
         # Buffers of the forward pass are never handed out, nor prepared.
         places = {x: p._replace(buffer=_as_given(p.buffer)) for x, p in places.items()}
@@ -214,19 +223,29 @@ class Plan:
         schedule = Schedule(steps, count + len(seeds) + len(constants), own, (), set())
         return schedule, taken, constants, [place and handing_out(place) for place in given_out]
 
-    def backward(self, slots: Slots, gys: Sequence[Any]) -> list[Any]:
+    def backward(self, slots: Slots, gys: Sequence[Any], wanted: tuple[Value, ...]) -> list[Any]:
         """Return a new array or None for each of `wanted`. `slots` stay fit for another pass."""
         given = tuple(
             gy is not None and y in self._flows for y, gy in zip(self.outputs, gys, strict=True)
         )
         with self._lock:
-            if given not in self._backward:
-                self._backward[given] = self._backward_for(given)
-        schedule, orders, constants, gives = self._backward[given]
+            if (given, wanted) not in self._backward:
+                if len(self._backward) >= _MOST_BACKWARD:
+                    del self._backward[next(iter(self._backward))]
+                self._backward[given, wanted] = self._backward_for(given, wanted)
+            schedule, orders, constants, gives = self._backward[given, wanted]
         seeds = [gy for gy, is_given in zip(gys, given, strict=True) if is_given]
         slots = [*slots, *map(conformed, seeds, orders), *constants]
         schedule.run(slots)
         return [give and give(slots) for give in gives]
+
+    def with_copies(self, slots: Slots, kept: set[Value]) -> Slots:
+        """Return `slots` with copies of the sources that `backward` reads, but for `kept`."""
+        slots = slots.copy()
+        for slot, source in enumerate(self.recording.sources, 1):
+            if source.value in self.retained and source.value not in kept:
+                slots[slot] = slots[slot].copy("K")
+        return slots
 
     def schedules(self) -> list[tuple[str, Schedule]]:
         return [("Forward", self.forward), *(("Backward", v[0]) for v in self._backward.values())]

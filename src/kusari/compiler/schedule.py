@@ -21,6 +21,8 @@ from kusari.kernels import layout, native
 
 Slots = list[Any]  # the arrays of one run. The first is a dict, for the tapes of Python's steps.
 
+_C_ORDERS = [tuple(range(ndim)) for ndim in range(65)]
+
 
 class Misfit(Exception):
     """A step has given another shape than it did in the trace."""
@@ -47,7 +49,7 @@ def reordered(array: Any, order: Order) -> Any:
 
 
 def conformed(array: Any, order: Order) -> Any:
-    flags = array.transpose(order).flags
+    flags = (array if order == _C_ORDERS[len(order)] else array.transpose(order)).flags
     return array if flags.c_contiguous and flags.aligned else reordered(array, order)
 
 

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kusari.autograd import Parameter, Variable
-from kusari.compiler.description import Unreplayable, described, is_operand, is_value, parts_of
+from kusari.compiler.description import described, is_operand, is_value, parts_of
 from kusari.configuration import GlobalConfig, LocalConfig
 from kusari.links.link import Link
 

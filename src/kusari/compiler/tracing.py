@@ -69,16 +69,16 @@ class Call:
     details: Any = None  # whatever else tells it from another call of that name
 
     def __call__(self, xs: Sequence[Variable]) -> Sequence[Any]:
-        if not self.settings:
-            return self.run(*xs)
-        return _under(list(self.settings.items()), self.run, xs)
+        return under(self.settings, self.run, *xs)  # type: ignore[no-any-return]
 
 
-def _under(settings: list[tuple[str, Any]], run: Any, xs: Sequence[Variable]) -> Any:
+def under(settings: dict[str, Any], work: Callable[..., Any], *args: Any) -> Any:
+    """Return ``work(*args)`` with these settings of the configuration."""
     if not settings:
-        return run(*xs)
-    with using_config(*settings[0]):
-        return _under(settings[1:], run, xs)
+        return work(*args)
+    first, *others = settings.items()
+    with using_config(*first):
+        return under(dict(others), work, *args)
 
 
 def memory_order(array: Any) -> tuple[int, ...]:
