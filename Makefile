@@ -47,7 +47,8 @@ lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 SANITIZED = $(call INSTALL,.venv-sanitize,sanitize-$(1)) "-Ccmake.define.KUSARI_SANITIZE=$(2)" \
 	-Ccmake.build-type=RelWithDebInfo . pytest pytest-timeout pytest-xdist scipy
 PRELOAD = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
-KERNEL_TESTS := .venv-sanitize/bin/python -m pytest -q -n auto --capture=sys --timeout 900 tests/kernels
+KERNEL_TESTS := .venv-sanitize/bin/python -m pytest -q -n auto --capture=sys --timeout 900 \
+	tests/kernels tests/compiler
 comma := ,
 sanitize: .venv-sanitize/ready
 	$(call SANITIZED,asan,address$(comma)undefined)
@@ -56,7 +57,10 @@ sanitize: .venv-sanitize/ready
 	setarch -R env $(call PRELOAD,tsan) OPENBLAS_NUM_THREADS=1 \
 		TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1 $(KERNEL_TESTS)
 
+# The libraries of published models would pull in Chainer itself, and OpenVINO its telemetry.
 bench: $(VENV)/test.stamp .venv-torch/ready
+	$(BIN)/pip install -q requests && $(BIN)/pip install -q --no-deps chainercv2==0.0.62 openvino
+	.venv-torch/bin/pip install -q --no-deps pytorchcv==0.0.67
 	$(BIN)/python -m benchmarks --torch .venv-torch/bin/python $(ARGS)
 
 # Chainer 7.8.1 needs Python 3.11; CHAINER_PYTHON names one that is not on PATH.

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import kusari
 from benchmarks.cases import ENCODERS, EPOCH, PRODUCTS, WORKLOADS, layer_cases
+from benchmarks.compiled import compiled, inference, published
 from benchmarks.distributed import distributed
 from benchmarks.harness import AVX2_ONLY, Side, compare
 from benchmarks.operations import OPERATIONS
@@ -26,15 +27,14 @@ LAYER_BUDGET_SECONDS = 0.04
 
 
 @contextmanager
-def both_sides(args, peer="torch", **environment):
-    python = args.torch if peer == "torch" else sys.executable
-    with Side(sys.executable, "kusari", **environment) as a, Side(python, peer, **environment) as b:
+def both_sides(args, **changes):
+    with Side(sys.executable, "kusari", **changes) as a, Side(args.torch, "torch", **changes) as b:
         yield a, b
 
 
-def fresh_comparison(args, case, peer="torch", **environment):
+def fresh_comparison(args, case, **environment):
     """Compare in new processes, so that their peak memory is this case's alone."""
-    with both_sides(args, peer, **environment) as sides:
+    with both_sides(args, **environment) as sides:
         return compare(*sides, case, args.rounds, BUDGET_SECONDS)
 
 
@@ -142,12 +142,9 @@ def import_seconds(module):
 
 def others(args):
     header("Case", "Peer", "Ratio", "Spread", "Kusari ms", "Peer ms")
-    for name, case, peer in [
-        ("Trainer epoch, with data loading", EPOCH, "torch"),
-        ("resnet-eval", WORKLOADS["resnet-eval"], "onnxruntime"),
-    ]:
-        r = fresh_comparison(args, case, peer)
-        row(name, peer, f"{r.ratio:.2f}", r.spread, *map(milliseconds, (r.seconds, r.peer_seconds)))
+    r = fresh_comparison(args, EPOCH)
+    times = map(milliseconds, (r.seconds, r.peer_seconds))
+    row("Trainer epoch, with data loading", "torch", f"{r.ratio:.2f}", r.spread, *times)
     compileall.compile_dir(kusari.__path__[0], quiet=1)  # as pip does for all but editable installs
     pairs = [(import_seconds("kusari"), import_seconds("numpy")) for _ in range(3 * args.rounds)]
     ratios = [ours / numpy for ours, numpy in pairs]
@@ -164,7 +161,19 @@ def others(args):
 
 SECTIONS = {
     part.__name__: part
-    for part in (workloads, avx2, layers, products, operations, scaling, distributed, others)
+    for part in (
+        inference,
+        published,
+        compiled,
+        workloads,
+        avx2,
+        layers,
+        products,
+        operations,
+        scaling,
+        distributed,
+        others,
+    )
 }
 
 
@@ -172,8 +181,11 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)}; by default all")
     parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
+    parser.add_argument(
+        "--runtimes", default=sys.executable, help="one with OpenVINO and onnxruntime"
+    )
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--only", default="", help="time only layers or operations with this text")
+    parser.add_argument("--only", default="", help="time only the cases with this text")
     parser.add_argument("--chart", type=Path, help="draw the workloads' ratios to this file")
     args = parser.parse_args()
     if unknown := set(args.sections) - set(SECTIONS):

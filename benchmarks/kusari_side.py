@@ -1,5 +1,6 @@
 """The cases in Kusari, written as a user would, with no tuning. Each builder returns a step."""
 
+import os
 import tempfile
 from functools import partial
 
@@ -25,8 +26,13 @@ def classes(count, *shape):
     return device.send(rng.integers(count, size=shape, dtype=np.int32))
 
 
+def tuned(function):
+    return kusari.compile(function) if os.environ.get("KUSARI_BENCHMARK_COMPILES") else function
+
+
 def training_step(model, optimizer, loss):
     optimizer.setup(model.to_device(device))
+    loss = tuned(loss)
     return lambda: optimizer.update(loss)
 
 
@@ -35,6 +41,8 @@ def classifier_step(model, optimizer, x, t):
 
 
 def inference_step(model, x):
+    model = tuned(model)
+
     def step():
         with kusari.using_config("train", False), kusari.no_backprop_mode():
             model(x)
@@ -108,6 +116,22 @@ def resnet50_part(batch, size, index):
     passes = layer_step(part, x, train=True, needs_gx=bool(before))
     optimizer = optimizers.MomentumSGD(1e-9).setup(part)
     return lambda: (passes(), optimizer.update())
+
+
+def published_model(name, x):
+    """An architecture as chainercv2 has it, with its lazily sized weights made."""
+    kusari.compat.install()
+    from chainercv2.model_provider import get_model
+
+    model = get_model(name)
+    with kusari.using_config("train", False), kusari.no_backprop_mode():
+        model(x[:1])
+    return model
+
+
+def published(name, batch, size):
+    x, optimizer = normal(batch, 3, size, size), optimizers.MomentumSGD(1e-4)
+    return classifier_step(published_model(name, x), optimizer, x, classes(10, batch))
 
 
 def mobile(batch, size, width, blocks):

@@ -89,6 +89,14 @@ def resnet50(batch, size):
     return training_step(optimizer, lambda: F.cross_entropy(model(x), t))
 
 
+def published(name, batch, size):
+    from pytorchcv.model_provider import get_model
+
+    model, x = channels_last(get_model(name)), channels_last(randn(batch, 3, size, size))
+    optimizer, t = optim.SGD(model.parameters(), 1e-4, 0.9, fused=True), randint(10, [batch])
+    return training_step(optimizer, lambda: F.cross_entropy(model(x), t))
+
+
 def mobile(batch, size, width, blocks):
     def block():
         wide = 6 * width
