@@ -35,6 +35,10 @@ def test_the_first_steps_run(tmp_path, monkeypatch):
     assert (names["again"].scores.W.array == names["model"].scores.W.array).all()
 
 
+def test_the_compiled_example_runs():
+    assert run("docs/compile.md")["y"].shape == (8, 10)
+
+
 def test_each_page_and_example_can_be_reached():
     navigation, readme, gallery = (
         (ROOT / name).read_text("utf-8")
