@@ -90,7 +90,8 @@ struct Depthwise {
     bands = ceil_div(height, rows);
     panel_parts = 1;
     if (batch * bands >= 4 * threads || batch * bands % threads == 0) return;
-    const bool by_rows = !expansion || count < 2 * threads || height >= 3 * (down.ksize - 1) * threads;
+    const bool by_rows =
+        !expansion || count < 2 * threads || height >= 3 * (down.ksize - 1) * threads;
     if (by_rows && height >= 3 * threads) {
       bands = std::min(height, round_up(bands, threads));
     } else {

@@ -25,14 +25,17 @@ struct Outer {
         // Threads that share out the pixels read what they have made themselves.
         const double reading = (rows * columns > 1 ? 0.7 : 0.3) * pixels / depths *
                                (double(height) / rows + double(width) / columns);
-        const double cost = cycles / (depths * rows * columns) + reading + (depths > 1) * 0.8 * size;
-        if (cost < least) least = cost, depth_parts = depths, row_parts = rows, column_parts = columns;
+        const double cost =
+            cycles / (depths * rows * columns) + reading + (depths > 1) * 0.8 * size;
+        if (cost < least)
+          least = cost, depth_parts = depths, row_parts = rows, column_parts = columns;
       }
     }
   }
 
   // Copies some columns of a pixel's window, where they lie tap by tap. It may write a vector more.
-  void gather(const float* image, Index row, Index column, Range columns, Index tap, float* to) const {
+  void gather(const float* image, Index row, Index column, Range columns, Index tap,
+              float* to) const {
     Index i = tap / across.ksize, j = tap - i * across.ksize, c = columns.begin - tap * channels;
     for (Index left_over = columns.size(); left_over > 0; c = 0) {
       const Index y = row * down.stride - down.pad + i * down.dilate;
@@ -41,7 +44,8 @@ struct Outer {
       const bool runs_on = inside && across.dilate == 1 && right.strides[3] == channels;
       const Index taps = runs_on ? std::min(across.ksize - j, across.in_size - x) : 1;
       const Index count = std::min(taps * channels - c, left_over);
-      const float* from = inside ? image + y * right.strides[2] + x * right.strides[3] + c : nullptr;
+      const float* from =
+          inside ? image + y * right.strides[2] + x * right.strides[3] + c : nullptr;
       each_vector(count, [&](Index k, auto n) { store(to + k, from ? load(from + k, n) : Vec{}); });
       to += count;
       left_over -= count;
@@ -53,7 +57,8 @@ struct Outer {
                   float* to) const {
     alignas(64) float window[kMostWidth + kLanes];
     Index column = some.begin % across.out_size, row = some.begin / across.out_size % down.out_size;
-    const float* image = right.at(frame) + some.begin / across.out_size / down.out_size * right.strides[0];
+    const float* image =
+        right.at(frame) + some.begin / across.out_size / down.out_size * right.strides[0];
     const Index tap = columns.begin / channels, depth = some.size();
     for (Index k = 0; k < depth; ++k) {
       const float* from = window;
@@ -68,10 +73,9 @@ struct Outer {
         for (Index j = 0; j < columns.size(); j += 16) fetch(uintptr_t(from + j) + 32 * right_step);
       }
       for (const Panel& panel : panels) {
-        each_vector(panel.width, [in = from + panel.column,
-                                  out = to + panel.column * depth + k * panel.step](Index j, auto n) {
-          store(out + j, load(in + j, n));
-        });
+        each_vector(panel.width,
+                    [in = from + panel.column, out = to + panel.column * depth + k * panel.step](
+                        Index j, auto n) { store(out + j, load(in + j, n)); });
       }
     }
   }
@@ -118,9 +122,10 @@ struct Outer {
           adding.residual = first > all.begin ? results[0] + column : nullptr;
           adding.residual_step = width;
           for (const Panel& panel : panels) {
-            const float* next = streams ? right.at(frame) + some.end * right_step + panel.offset : nullptr;
-            multiply_panel(lefts, results, column + panel.column, m.size(), {&kStart, 1, some.size()},
-                           panel, packed + panel.offset, adding, next);
+            const float* next =
+                streams ? right.at(frame) + some.end * right_step + panel.offset : nullptr;
+            multiply_panel(lefts, results, column + panel.column, m.size(),
+                           {&kStart, 1, some.size()}, panel, packed + panel.offset, adding, next);
           }
         }
       }

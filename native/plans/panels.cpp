@@ -228,7 +228,8 @@ void multiply_panel(const float* const* left, float* const* result, Index place,
              finish,
              {int(panel.width - (vectors - 1) * kLanes)},
              uintptr_t(next ? next : weights),
-             pace, runs.runs * runs.run >= 48 && (finish.residual || finish.shift || !next)};
+             pace,
+             runs.runs * runs.run >= 48 && (finish.residual || finish.shift || !next)};
   if (taller) kernels[height](job, 0, taller);
   kernels[height - 1](job, taller * (height + 1), strips - taller);
 }

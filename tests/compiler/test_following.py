@@ -213,6 +213,24 @@ def test_the_shape_of_an_array_may_be_read(x):
     warmed(lambda x: F.reshape(h := F.tanh(x), (h.data.shape[0], -1)), x)
 
 
+def test_an_array_from_a_long_list_is_followed():
+    arrays = [np.zeros(3, "f") for _ in range(2000)]
+    fast = warmed(lambda: F.tanh(arrays[5]))
+    arrays[5] = np.ones(3, "f")
+    assert_close(fast(), F.tanh(arrays[5]))
+
+
+def test_an_attribute_may_change_at_every_epoch(x):
+    net = Net()
+    fast = kusari.compile(net)
+    with inference():
+        for epoch in range(12):
+            net.gain = epoch
+            for _ in range(30):
+                y = fast(x[:1])
+    assert "eagerly" not in fast.explain() and y.array.any()
+
+
 def test_a_counter_counts():
     class Counting(kusari.Link):
         count = 0

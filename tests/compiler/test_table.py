@@ -12,7 +12,10 @@ from tests.table import all_rows
 
 ROWS = [row for row in all_rows() if "float32" in row.dtypes and not row.name.endswith("-empty")]
 # The rows of one function mostly take one way, so a part of them is enough here.
-ROWS = ROWS[:: int(os.environ.get("KUSARI_TEST_ROW_STEP", 5))]
+WHOLE = "connectionist", "gram_ctc", "crf1d", "hinge", "gumbel", "zoneout"
+ROWS = [row for row in ROWS if row.name.startswith(WHOLE)][::3] + ROWS[
+    :: int(os.environ.get("KUSARI_TEST_ROW_STEP", 5))
+]
 
 
 def arguments_of(row):

@@ -167,7 +167,7 @@ def test_a_rate_that_follows_the_optimizer_is_followed():
         model = classifier()
         optimizer = kusari.optimizers.SGD().setup(model)
         loss = wrap(lambda x, t: model(x, t) * (1 if optimizer.t < 6 else 5))
-        for _ in range(4):
+        for _ in range(8):
             loss(*batch())
         for _ in range(9):
             optimizer.update(loss, *batch())

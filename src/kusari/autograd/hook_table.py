@@ -60,3 +60,14 @@ def recorded_whole(function: Function) -> Function:
         return recorder.call(function, args, kwargs) if recorder else function(*args, **kwargs)
 
     return cast(Function, wrapper)
+
+
+def replayed_whole(function: Function) -> Function:
+    """Mark a function that looks at contents or draws noise, so that plans simply call it."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        tracer = thread_hooks.tracer
+        return tracer.call(function, args, kwargs) if tracer else function(*args, **kwargs)
+
+    return cast(Function, wrapper)

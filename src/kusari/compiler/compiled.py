@@ -7,8 +7,8 @@ import functools
 import operator
 import threading
 import types
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from kusari import reporter
@@ -26,6 +26,7 @@ from kusari.links.link import Link
 
 MOST_PROGRAMS = 24
 _MOST_KEYS, _MOST_PER_KEY = 512, 4
+_PAYING = 4  # replays
 # A trace costs several eager calls, and a plan many. So after the first few, a kind of call must
 # have come often of late, and no more kinds can stay that hot than there is room for.
 _FREE_TRACES, _HOT, _COOLING = 10, 8, 1 - 1 / 160
@@ -34,12 +35,12 @@ _USED_AT = operator.attrgetter("used_at")
 _tracing = threading.RLock()  # a trace exchanges arrays that other threads may use
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Site:
     """The calls with one key."""
 
-    label: str
-    programs: list[Program] = field(default_factory=list)
+    label: str = ""
+    programs: Sequence[Program] = ()
     refusal: str = ""
     failures: int = 0
     wait: int = 1  # eager calls before the next trace
@@ -65,11 +66,9 @@ def _obstacle() -> str:
 
 
 def _label(leaves: list[Any]) -> str:
-    arrays = ", ".join(f"{x.dtype}{list(x.shape)}" for x in leaves[:6]) + ", ..." * (
-        len(leaves) > 6
-    )
+    arrays = [f"{x.dtype}{list(x.shape)}" for x in leaves[:6]] + ["..."] * (len(leaves) > 6)
     modes = f"train={bool(config.train)}, enable_backprop={bool(config.enable_backprop)}"
-    return f"({arrays}) with {modes}"
+    return f"({', '.join(arrays)}) with {modes}"
 
 
 class Compiled:
@@ -84,6 +83,7 @@ class Compiled:
         self._sites: dict[Any, _Site] = {}
         self._programs: dict[Program, _Site] = {}
         self._calls, self._traces, self._obstacle = 0, 0, ""
+        self._in_vain = 0  # traces since the last one that confirmed another
 
     def __reduce__(self) -> tuple[Any, ...]:
         return compile, (self.__wrapped__,)
@@ -115,7 +115,7 @@ class Compiled:
                 described(kwargs, leaves, []) if kwargs else None,
                 bool(reporter._active.reporters),
                 native.module.threads(),
-                *settings.values(),
+                tuple(settings.values()),
             )
             site = self._sites.get(key)
         except (Unreplayable, TypeError) as reason:
@@ -125,13 +125,13 @@ class Compiled:
         if key is None:
             return self.__wrapped__(*args, **kwargs)
         if site is None:
-            site = self._new_site(key, leaves)
+            site = self._new_site(key)
         self._calls += 1
         program, found = self._match(site, leaves)
         if program is not None and program.is_confirmed:
             return self._replay(site, program, found, args, kwargs)
         site.warm(self._calls)
-        is_worth = self._traces < _FREE_TRACES or site.heat >= _HOT
+        is_worth = self._traces < _FREE_TRACES or site.heat >= _HOT * max(self._in_vain - 8, 1)
         if program is None and (site.wait > 0 or not is_worth):
             site.wait -= 1
             return self.__wrapped__(*args, **kwargs)
@@ -141,11 +141,12 @@ class Compiled:
                 return self._trace(site, program, args, kwargs)
         return self._replay(site, program, found, args, kwargs)
 
-    def _new_site(self, key: Any, leaves: list[Any]) -> _Site:
-        with _tracing:
-            if len(self._sites) >= _MOST_KEYS:
-                del self._sites[next(k for k, site in self._sites.items() if not site.programs)]
-            return self._sites.setdefault(key, _Site(_label(leaves), wait=int(bool(self._sites))))
+    def _new_site(self, key: Any) -> _Site:
+        sites = self._sites
+        if len(sites) >= _MOST_KEYS:  # the older half goes
+            pairs = enumerate(list(sites.items()))
+            sites = self._sites = {k: s for i, (k, s) in pairs if s.programs or 2 * i > _MOST_KEYS}
+        return sites.setdefault(key, _Site(wait=int(bool(sites))))
 
     @staticmethod
     def _match(site: _Site, leaves: list[Any]) -> tuple[Program | None, Any]:
@@ -178,8 +179,10 @@ class Compiled:
                 site.fail(reason)
 
     def _trace(self, site: _Site, earlier: Program | None, args: Any, kwargs: Any) -> Any:
+        """Make the call, and keep its program. `earlier` is one that awaits confirmation."""
         self._traces += 1
         session = Session(self.__wrapped__, args, kwargs)
+        site.label = _label(session.leaves[: session.n_arguments])
         out = session.run()
         if earlier is not None:
             self._drop(site, earlier)
@@ -187,27 +190,35 @@ class Compiled:
             site.fail(session.refusal)
             return out
         program = Program(session.recording)
-        if earlier is not None and earlier.summary != program.summary:
+        if earlier is not None and not program.confirm(earlier):
             site.fail("two traces differed: it depends on something that tracing cannot see")
             return out
+        # A first call may leave something in an attribute, and so be of a kind of its own.
+        for twin in site.programs if earlier is None and not site.failures else ():
+            if not twin.is_confirmed and program.confirm(twin):
+                break
+        self._make_room(site)
         if earlier is not None:
-            program.is_confirmed, site.refusal = True, ""
-        for twin in site.programs:  # as after a first call that has left something in an attribute
-            if not twin.is_confirmed and twin.summary == program.summary and not site.failures:
-                program.is_confirmed = True
+            site.refusal, self._in_vain = "", 0
+            program.plan  # noqa: B018 - so that the next call is a quick one
+        else:
+            self._in_vain += 1
+        program.used_at = self._calls
+        site.programs, self._programs[program] = [program, *site.programs], site
+        return out
+
+    def _make_room(self, site: _Site) -> None:
         if len(site.programs) >= _MOST_PER_KEY:
-            site.fail(site.programs[0].recording.expectation.complaint or "its surroundings change")
-            idle = [each for each in site.programs if not each.replays]
-            for each in idle or [min(site.programs, key=_USED_AT)]:
+            idle = [each for each in site.programs if each.replays < _PAYING]
+            if len(idle) > 2:
+                site.fail(idle[0].recording.expectation.complaint or "its surroundings change")
+            else:
+                idle, site.failures = [min(site.programs, key=_USED_AT)], 0
+            for each in idle:
                 self._drop(site, each)
         if len(self._programs) >= MOST_PROGRAMS:
             oldest = min(self._programs, key=_USED_AT)
             self._drop(self._programs[oldest], oldest)
-        if program.is_confirmed:
-            program.plan  # noqa: B018 - so that the next call is a quick one
-        program.used_at = self._calls
-        site.programs, self._programs[program] = [program, *site.programs], site
-        return out
 
     def explain(self, rows: int | None = 30) -> str:
         """Return a report of what was fused, what stays eager and why, and where the time goes.
@@ -217,7 +228,7 @@ class Compiled:
         """
         lines = []
         with _tracing:
-            for site in self._sites.values():
+            for site in list(self._sites.values()):
                 if site.refusal:
                     lines.append(f"Calls {site.label} run eagerly, because {site.refusal}.")
                 for program in site.programs:

@@ -11,6 +11,7 @@ from kusari.graph import Value
 from kusari.kernels import native
 
 _CACHED_FLOATS = 3 << 20  # weights beyond this come from memory at each call
+_LARGE_MODEL = 16 << 20  # floats
 _MANY_PIXELS = 150  # from which it pays to pack weights for one use
 _SMALL_WEIGHTS = 1 << 15
 
@@ -23,27 +24,29 @@ def whole_vectors(count: int) -> int:
     return -(-count // lanes()) * lanes()
 
 
-def _tile_size(job: Job, is_steady: bool, per_float: float) -> int:
+def _tile_size(job: Job, is_steady: bool, all_weights: int) -> int:
     """Return the side of the Winograd tiles that are quickest, or 0 for the direct method."""
     (x, _), (batch, outputs, height, width) = job.inputs, job.outputs[0].shape
     inputs, vectors = x.shape[1], whole_vectors(outputs) / lanes()
     weights, edges = inputs * whole_vectors(outputs), whole_vectors(inputs) / lanes() + vectors
+    per_float = 0.9 if all_weights > _CACHED_FLOATS else 0.2
+    # Transformed filters take memory, which is the dearer the more the model needs anyway.
+    per_extra_float = min((all_weights / _LARGE_MODEL) ** 2, 2.5)
 
     def cycles(positions: int, rows: int, transforms: float) -> float:
         products = 0.55 * positions * max(rows, 4) * inputs * vectors
         reading = per_float * positions * weights
-        packing = 0 if is_steady else 0.5 * positions * weights
+        packing = weights * (per_extra_float * (positions - 9) if is_steady else 0.5 * positions)
         return max(products, reading) + 0.3 * min(products, reading) + transforms + packing
 
     costs = {0: cycles(9, batch * height * width, 0)}
     for side, each in (2, 45), (4, 130):
         tiles = batch * math.ceil(height / side) * math.ceil(width / side)
-        # Transformed filters take memory, so a close call goes to the smaller ones.
-        costs[side] = (1 + 0.05 * side) * cycles((side + 2) ** 2, tiles, each * tiles * edges)
+        costs[side] = 1.1 * cycles((side + 2) ** 2, tiles, each * tiles * edges)
     return min(costs, key=costs.__getitem__) if min(inputs, outputs) >= 8 else 0
 
 
-def _for_convolution(job: Job, is_steady: bool, winograd: bool, per_float: float) -> dict[str, Any]:
+def _for_convolution(job: Job, is_steady: bool, winograd: bool, all_weights: int) -> dict[str, Any]:
     (x, W), (y,) = job.inputs, job.outputs
     windows, groups = job.attrs["windows"], job.attrs["groups"]
     outputs, pixels = y.shape[1] // groups, size(y) // y.shape[1]
@@ -61,7 +64,7 @@ def _for_convolution(job: Job, is_steady: bool, winograd: bool, per_float: float
     if winograd and is_plain and windows.ksize == (3, 3):
         if not is_steady and pixels < 8 * _MANY_PIXELS and size(W) > _SMALL_WEIGHTS:
             return {"method": "eager"}  # which transforms the filters inside the cache
-        if side := _tile_size(job, is_steady, per_float):
+        if side := _tile_size(job, is_steady, all_weights):
             return {"method": "winograd", "side": side}
     return {"method": "filter"}
 
@@ -70,7 +73,7 @@ def choose_methods(jobs: list[Job], steady: set[Value], winograd: bool) -> None:
     """Give each product a ``method``. The weights in `steady` are packed once, not at each call."""
     products = [job for job in jobs if job.op in ("conv", "matmul")]
     uses = Counter(job.inputs[1] for job in products)
-    per_float = 0.7 if sum(map(size, uses)) > _CACHED_FLOATS else 0.2
+    all_weights = sum(map(size, uses))
     for job in (job for job in jobs if job.op == "conv_weight_grad"):
         windows, (outputs, inputs) = job.attrs["windows"], job.outputs[0].shape[:2]
         is_plain = (
@@ -81,9 +84,11 @@ def choose_methods(jobs: list[Job], steady: set[Value], winograd: bool) -> None:
     for job in products:
         weights, y = job.inputs[1], job.outputs[0]
         if job.op == "conv":
-            job.attrs |= _for_convolution(job, weights in steady, winograd, per_float)
+            job.attrs |= _for_convolution(job, weights in steady, winograd, all_weights)
             continue
         rows, depth = size(y) // y.shape[-1] * uses[weights], weights.shape[0]
         is_worth = weights in steady or size(weights) <= _SMALL_WEIGHTS or rows >= 2 * _MANY_PIXELS
         is_packed = weights.ndim == 2 and is_worth and depth <= 1 << 15
+        if rows == 1 and size(weights) > 8 * _SMALL_WEIGHTS:  # a packed copy would gain nothing
+            is_packed = False
         job.attrs["method"] = "filter" if is_packed else "eager"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import threading
+import weakref
 from typing import Any
 
 from kusari import reporter
@@ -12,6 +13,7 @@ from kusari.autograd.seam import c_ordered
 from kusari.compiler.node import CompiledCall
 from kusari.compiler.plan import Plan
 from kusari.compiler.recording import Recording
+from kusari.compiler.watched import Template
 from kusari.compiler.weights import fingerprint
 from kusari.configuration import config
 
@@ -36,13 +38,27 @@ class Program:
         self._variables = self._variables if config.enable_backprop or recording.wanted else []
         self._flags = list(map(_REQUIRES_GRAD, self._variables))
         self._winograd, self._is_frozen = bool(config.use_winograd), True
-        self._outside = self._outside_now()
+        self._outside: list[tuple[Any, float]] = []
+        self._is_simple = recording.template.tree[0] is Template and not (
+            recording.slots or recording.observers
+        )
         self._plan: Plan | None = None
         self._lock = threading.Lock()
 
-    def _outside_now(self) -> list[tuple[Any, float]]:
-        alive = {id(x): (ref, x) for ref in self.recording.outside if (x := ref()) is not None}
-        return [(ref, fingerprint([x])) for ref, x in alive.values() if x.flags.writeable]
+    def confirm(self, earlier: Program) -> bool:
+        """Take it as confirmed if an earlier trace came out the same, and tell whether it did."""
+        self.is_confirmed = self.summary == earlier.summary
+        # A constant that both traces met was not made by the call, and may change or go.
+        before = {
+            id(x) for reference in earlier.recording.outside if (x := reference()) is not None
+        }
+        arrays = {
+            id(x): x for reference in self.recording.outside if (x := reference()) is not None
+        }
+        self._outside = [
+            (weakref.ref(x), fingerprint([x])) for key, x in arrays.items() if key in before
+        ]
+        return self.is_confirmed
 
     def leaves(self, arguments: list[Any]) -> list[Any] | None:
         """Return all that a call takes from outside, or None if the recording does not hold."""
@@ -55,9 +71,7 @@ class Program:
             if leaves[first] is not leaves[second]:
                 return None
         for reference, before in self._outside:
-            if (array := reference()) is None:
-                self._outside = [pair for pair in self._outside if pair[0]() is not None]
-            elif fingerprint([array]) != before:
+            if (array := reference()) is None or fingerprint([array]) != before:
                 recording.expectation.complaint = "an array that it took for a constant has changed"
                 return None
         return leaves
@@ -95,6 +109,8 @@ class Program:
             y = next(outputs)
             y._node.requires_grad = requires_grad
             results.append(y if is_variable else c_ordered(peek(y)))
+        if self._is_simple:
+            return results[0]
         out, contents, reports = recording.template(map(results.__getitem__, recording.uses))
         for slot, content in zip(recording.slots, contents, strict=True):
             slot.set(content)

@@ -138,6 +138,7 @@ class Session:
         self.leaves: list[Any] = []
         others: list[Any] = []
         described(self.arguments, self.leaves, others)
+        self.n_arguments = len(self.leaves)
         self.surroundings = Surroundings([function, *others])
         self.contents = self.surroundings.read()
         self.spans = {}
@@ -330,6 +331,9 @@ class Session:
             and value.dtype.kind == "f"
         }
         calls, flows = _with_stops(tracer, wanted, [result.value for result in results])
+        arrays = [y for call in calls for y in call.outputs]
+        if arrays and not any(y.dtype == np.float32 for y in arrays):
+            raise Unreplayable("it computes nothing in float32")
         used = {x for call in calls for x in call.inputs} | {result.value for result in results}
         written = {x for c in calls if c.held for x in c.inputs[-c.held :] if x.kind == "parameter"}
         if any(x in written for call in calls for x in call.inputs[: len(call.inputs) - call.held]):

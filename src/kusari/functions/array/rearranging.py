@@ -10,6 +10,7 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, as_array, peek
 from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import replayed_whole
 from kusari.backend import Device, get_array_module, get_device, get_device_from_array
 from kusari.configuration import config
 from kusari.functions.array.axes import moveaxis
@@ -167,6 +168,7 @@ def scatter_add(a: Operand, slices: Any, b: Operand) -> Variable:
     return y
 
 
+@replayed_whole
 @shares(REARRANGING)
 def permutate(x: Operand, indices: Operand, axis: int = 0, inv: bool = False) -> Variable:
     """Reorder along `axis`, so that ``y[i] = x[indices[i]]``.

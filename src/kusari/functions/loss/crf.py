@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kusari.autograd import Operand, Variable, as_variable, peek
+from kusari.autograd.hook_table import replayed_whole
 from kusari.backend import get_array_module
 from kusari.functions.array.indexing import GetItemGrad
 from kusari.functions.array.joining import concat
@@ -74,6 +75,7 @@ def _path_scores(
     return GetItemGrad((owners,), (batch,)).apply((concat((emitted, moved), 0),))[0]
 
 
+@replayed_whole
 @shares(BATCH_LOSS)
 def crf1d(
     cost: Operand, xs: Sequence[Operand], ys: Sequence[Operand], reduce: str = "mean"

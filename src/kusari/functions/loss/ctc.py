@@ -9,6 +9,7 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, peek
 from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import replayed_whole
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.checks import check_choice, check_shape
@@ -101,6 +102,7 @@ def loss_on_grams(
     return node.apply((frames, lengths, grams, x))[0]
 
 
+@replayed_whole
 @shares(BATCH_LOSS)
 def connectionist_temporal_classification(
     x: Frames,
@@ -136,6 +138,7 @@ def connectionist_temporal_classification(
     return loss_on_grams(x, labels, lengths, blank, input_length, reduce, zero_infinity)
 
 
+@replayed_whole
 @shares(connectionist_temporal_classification)
 def gram_ctc(
     xs: Frames,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from kusari.autograd import Operand, Variable, as_variable, peek
+from kusari.autograd.hook_table import replayed_whole
 from kusari.backend import get_array_module
 from kusari.functions.activation.rectifiers import relu
 from kusari.functions.checks import (
@@ -39,6 +40,7 @@ def _check_labelled_rows(x: Operand, name: str, labels: Operand) -> None:
     check_shape(name, labels, x.shape[:1])
 
 
+@replayed_whole
 @widened
 def hinge(x: Operand, t: Operand, norm: str = "L1", reduce: str = "mean") -> Variable:
     """Return the one-against-all hinge loss: ``max(0, 1 - x)`` for class `t`, else of ``1 + x``.
@@ -66,6 +68,7 @@ def hinge(x: Operand, t: Operand, norm: str = "L1", reduce: str = "mean") -> Var
     return per_example(loss if norm == "L1" else loss * loss, reduce)
 
 
+@replayed_whole
 @widened
 @shares(BATCH_LOSS)
 def contrastive(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kusari.autograd import Operand, Variable, peek
+from kusari.autograd.hook_table import replayed_whole
 from kusari.backend import get_array_module
 from kusari.backend.arrays import is_gpu_array
 from kusari.functions.activation.probabilities import log_softmax
@@ -102,6 +103,7 @@ def _black_out(x: Operand, rows: Variable, reduce: str) -> Variable:
     return reduced(-(log_p[:, 0] + rejected), reduce)
 
 
+@replayed_whole
 @shares(BATCH_LOSS)
 def black_out(
     x: Operand, t: Operand, W: Operand, samples: Operand, reduce: str = "mean"

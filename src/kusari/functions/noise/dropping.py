@@ -11,6 +11,7 @@ import numpy as np
 
 from kusari.autograd import Op, Operand, Variable, as_variable, peek
 from kusari.autograd.function_node import Arrays
+from kusari.autograd.hook_table import replayed_whole
 from kusari.backend import get_array_module
 from kusari.configuration import config
 from kusari.functions.array.broadcasting import reduced_to
@@ -155,6 +156,7 @@ def dropout(
     return (y, mask) if return_mask else y
 
 
+@replayed_whole
 def zoneout(h: Operand, x: Operand, ratio: float = 0.5, **retired: Any) -> Variable:
     """In training, keep the previous state `h` with probability `ratio`; otherwise take `x`.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from kusari.autograd import Operand, Variable, as_variable
-from kusari.autograd.hook_table import recorded_whole
+from kusari.autograd.hook_table import recorded_whole, replayed_whole
 from kusari.autograd.op import graph_form
 from kusari.backend import get_array_module
 from kusari.functions.activation.probabilities import softmax
@@ -50,6 +50,7 @@ def _gaussian_in_graph(g: Any, mean: Any, ln_var: Any, eps: Any, return_eps: boo
     return [y, eps] if return_eps else [y]
 
 
+@replayed_whole
 @shares(ALONG_AXIS)
 def gumbel_softmax(log_pi: Operand, tau: Any = 0.1, axis: int = 1) -> Variable:
     """Draw a nearly one-hot vector along `axis`, with the log-probabilities `log_pi`.
