@@ -179,6 +179,7 @@ READS = {
     "mask": lambda x: F.tanh(x)[x > 0],
     "buffer": lambda x: F.tanh(np.frombuffer(x, "f")),
     "assignment": written,
+    "buffer after a read": lambda x: F.tanh(x) * x.max() + np.frombuffer(x, "f"),
     "own function": lambda x: Own().apply((x,))[0],
     "noise": lambda x: F.tanh(x) + np.random.rand(),
     "python's noise": lambda x: F.tanh(x) + random.random(),
@@ -263,6 +264,15 @@ def test_one_variable_given_twice_is_not_taken_for_two(x):
     assert_close(fast(a, b).array, x - 1)
 
 
+def test_layers_can_be_picked_from_it_and_inside_it(x):
+    net = Net()
+    with inference():
+        fast, wanted = warmed(net, x), net.conv(x)
+        for _ in range(4):
+            assert_close(kusari.pick(fast, "conv")(x), wanted)
+        assert_close(warmed(kusari.pick(net, "conv"), x)(x), wanted)
+
+
 def test_a_partial_and_a_method(x):
     net = Net()
     with inference():
@@ -320,7 +330,8 @@ def test_threads_share_it(rng):
 
     def serve(i):
         with inference():
-            errors.extend(abs(fast(xs[i]).array - wanted[i]).max() for _ in range(40))
+            for rows in [2, 1] * 20:
+                errors.append(abs(fast(xs[i][:rows]).array - wanted[i][:rows]).max())
 
     threads = [threading.Thread(target=serve, args=(i,)) for i in range(4)]
     for thread in threads:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import operator
-import threading
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from kusari import reporter
 from kusari.autograd.hook_table import thread_hooks
 from kusari.compiler.description import Unreplayable, described
 from kusari.compiler.explanation import about_program
+from kusari.compiler.gate import Gate
 from kusari.compiler.plan import Mismatch
 from kusari.compiler.program import Program
 from kusari.compiler.recording import Session
@@ -32,7 +32,7 @@ _PAYING = 4  # replays
 _FREE_TRACES, _HOT, _COOLING = 10, 8, 1 - 1 / 160
 
 _USED_AT = operator.attrgetter("used_at")
-_tracing = threading.RLock()  # a trace exchanges arrays that other threads may use
+_gate = Gate()
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +56,8 @@ class _Site:
 
 
 def _obstacle() -> str:
-    if thread_hooks.functions or thread_hooks.links or stand_ins.current.get():
+    hooks = thread_hooks
+    if hooks.functions or hooks.links or hooks.watchers or stand_ins.current.get():
         return "a hook is on"
     if config.debug:
         return "debug mode is on"
@@ -103,6 +104,10 @@ class Compiled:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if thread_hooks.tracer or thread_hooks.recorder:
             return self.__wrapped__(*args, **kwargs)
+        with _gate:
+            return self._call(args, kwargs)
+
+    def _call(self, args: Any, kwargs: Any) -> Any:
         leaves: list[Any] = []
         try:
             if obstacle := _obstacle():
@@ -135,9 +140,12 @@ class Compiled:
         if program is None and (site.wait > 0 or not is_worth):
             site.wait -= 1
             return self.__wrapped__(*args, **kwargs)
-        with _tracing:
+        with _gate.closed() as is_alone:
             program, found = self._match(site, leaves)
             if program is None or not program.is_confirmed:
+                if not is_alone:
+                    site.fail("other threads kept using compiled models meanwhile")
+                    return self.__wrapped__(*args, **kwargs)
                 return self._trace(site, program, args, kwargs)
         return self._replay(site, program, found, args, kwargs)
 
@@ -172,11 +180,10 @@ class Compiled:
         return self.__wrapped__(*args, **kwargs)
 
     def _drop(self, site: _Site, program: Program, reason: str = "") -> None:
-        with _tracing:
-            site.programs = [each for each in site.programs if each is not program]
-            self._programs.pop(program, None)
-            if reason:
-                site.fail(reason)
+        site.programs = [each for each in site.programs if each is not program]
+        self._programs.pop(program, None)
+        if reason:
+            site.fail(reason)
 
     def _trace(self, site: _Site, earlier: Program | None, args: Any, kwargs: Any) -> Any:
         """Make the call, and keep its program. `earlier` is one that awaits confirmation."""
@@ -227,7 +234,7 @@ class Compiled:
             rows: How many kinds of step to list for each pass, from the slowest; None for all.
         """
         lines = []
-        with _tracing:
+        with _gate:
             for site in list(self._sites.values()):
                 if site.refusal:
                     lines.append(f"Calls {site.label} run eagerly, because {site.refusal}.")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from kusari.compiler.jobs import FLOAT, VIEWS, Job, Region, size
+from kusari.compiler.jobs import FLOAT, VIEWS, Job, Region, Uses, size
 from kusari.compiler.methods import whole_vectors
 from kusari.compiler.places import Buffer, Order, Place, channels_last, dense
 from kusari.graph import Value
@@ -63,6 +64,7 @@ class Lowering:
     def __init__(
         self,
         jobs: list[Job],
+        kept: list[Value],
         places: dict[Value, Place],
         steady: set[Value],
         orders: Mapping[Value, Order],
@@ -72,8 +74,9 @@ class Lowering:
         self.steps: tuple[list[Step], list[Step]] = [], []
         self.constants: dict[Buffer, Any] = {}
         self.packed: dict[Buffer, tuple[Place, Any]] = {}
-        self._copies: dict[Any, Place] = {}
+        self._copies: dict[Buffer, dict[Any, Place]] = defaultdict(dict)
         self._is_steady, self._job = False, None
+        self._uses = Uses(jobs, kept)
         # A piece is computed right where it belongs, so that joining it copies nothing.
         self._homes: dict[Value, tuple[Value, Region]] = {}
         self._wholes: dict[Value, Place] = {}
@@ -122,15 +125,30 @@ class Lowering:
         self.places[y] = place
         return place
 
+    def overwrite(self, y: Value, x: Value | None) -> bool:
+        """Let `y` take the place of `x`, whose lines the cache holds, if this job uses that up."""
+        if x is None or x in self._uses.kept or x not in self._uses.makers or x.shape != y.shape:
+            return False
+        place, readers = self[x], self._uses.readers[x]
+        is_own = self._uses.makers[x].op not in (*VIEWS, "assemble") and place.buffer.slot is None
+        is_last = readers[-1] is self._job and readers.count(readers[-1]) == 1
+        is_seen = any(job.op in (*VIEWS, "assemble", "call") for job in readers)
+        if not is_own or not is_last or is_seen or place.buffer.is_steady or y in self._homes:
+            return False
+        self._wholes[y] = place
+        self._copies.pop(place.buffer, None)
+        return True
+
     def make_rows(self, y: Value, axis: int) -> Any:
         return self.make(y, channels_last(y.ndim, axis), lambda place: place.rows(axis))
 
     def copied(self, place: Place, order: Order) -> Place:
-        if (place, order) not in self._copies:
+        copies = self._copies[place.buffer]
+        if (place, order) not in copies:
             is_steady = place.buffer.is_steady
-            twin = self._copies[place, order] = self.temporary(place.shape, order, is_steady)
+            twin = copies[place, order] = self.temporary(place.shape, order, is_steady)
             self.emit("copy", twin, place, is_steady=is_steady)
-        return self._copies[place, order]
+        return copies[place, order]
 
     def in_order(self, x: Value, order: Order | None = None) -> Place:
         place, order = self[x], _c_order(x.ndim) if order is None else order
@@ -147,12 +165,13 @@ class Lowering:
         return None if x is None else self.in_order(x)
 
     def pack(self, name: str, weights: Place, floats: int, option: int) -> Place:
-        if (key := (weights, name, option)) not in self._copies:
+        copies = self._copies[weights.buffer]
+        if (key := (weights, name, option)) not in copies:
             is_steady = weights.buffer.is_steady
-            packed = self._copies[key] = self.temporary([floats], (0,), is_steady)
+            packed = copies[key] = self.temporary([floats], (0,), is_steady)
             self.emit(name, packed, weights, option, is_steady=is_steady)
             self.packed[packed.buffer] = weights, (name, option)
-        return self._copies[key]
+        return copies[key]
 
     def panels(self, weights: Place, groups: int = 1) -> Place:
         floats = groups * whole_vectors(weights.shape[0] // groups) * math.prod(weights.shape[1:])
@@ -202,6 +221,14 @@ class Lowering:
             # Transposing in squares is far quicker than gathering element by element.
             if place in full and inner is not None and abs(place.strides[inner]) >= 8:
                 inputs[i] = self.copied(place, order)
+        if job.outputs == job.attrs["maps"][-1].outputs:
+            for x in job.inputs:
+                if (
+                    x.shape == shape
+                    and self[x].is_dense(order)
+                    and self.overwrite(job.outputs[0], x)
+                ):
+                    break
         outputs = [
             self.make(y, order, lambda p: inner is None or p.runs_along(inner)) for y in job.outputs
         ]
@@ -257,6 +284,7 @@ class Lowering:
             )
             residual = job.named.get("residual")
             last = self.last(job, residual and _matrix_as_images(self.rows(residual, axis)))
+            self.overwrite(y, residual)
             target = _matrix_as_images(self.make_rows(y, axis).rows(axis))
             self.emit("filter", target, x, weights, _pointwise(x.shape[2:]), 1, (None,) * 3, last)
             return
@@ -305,6 +333,7 @@ class Lowering:
         weights = self.panels(_as_images(self[W]), groups)
         scale, shift = (self.vector(job.named.get(name)) for name in ("first_scale", "first_shift"))
         first = scale and scale.broadcast(x.shape[:2]), shift, job.attrs.get("first")
+        self.overwrite(job.outputs[0], job.named.get("residual"))
         target = _as_images(self.make_rows(job.outputs[0], 1))
         if windows == _pointwise(x.shape[2:]) and source.rows(
             1
@@ -410,6 +439,7 @@ class Lowering:
             self[statistics],
             addend and self.rows(addend, axis),
         )
+        self.overwrite(gx, gy)
         targets = self.make_rows(gx, axis).rows(axis), *(self.make(v, (0,)) for v in vectors)
         self.emit("batch_norm_grad", *targets, *operands, job.attrs["derivative"])
 

@@ -42,7 +42,7 @@ def _lowered(
     jobs = [job.copy() for job in pruned(jobs, kept)]
     choose_methods(jobs, fusion.steady_values(jobs, frozen), winograd)
     jobs = fusion.fused(jobs, kept, frozen)
-    return Lowering(jobs, places, fusion.steady_values(jobs, frozen), orders, winograd)
+    return Lowering(jobs, kept, places, fusion.steady_values(jobs, frozen), orders, winograd)
 
 
 def _buffers_of(steps: Iterable[Any]) -> dict[Buffer, None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from kusari.compiler.translation import forms_of
 from kusari.compiler.watched import Template, Watched, mapped, replace_within, unwatched
 from kusari.configuration import config, global_config
 from kusari.graph import Node, Value
+
+_REFUSED_STAND_IN = re.compile("Watched|not a numpy array")
 
 
 class Source(NamedTuple):
@@ -125,7 +128,7 @@ def _stamp(x: Any) -> tuple[int, ...]:
     """Return what no replay would change in a Variable from outside."""
     if not isinstance(x, Variable):
         return ()
-    return id(x._grad), id(x._node.creator_node), x._node.requires_grad, id(x._data[0] is None)
+    return id(x._grad), id(x._node.creator_node), x._node.requires_grad, x._data[0] is None
 
 
 class Session:
@@ -227,7 +230,7 @@ class Session:
             try:
                 out = self._eagerly()
             except Exception as error:
-                if not tracer.is_active or ("Watched" not in str(error) and not _is_foreign(error)):
+                if not _REFUSED_STAND_IN.search(str(error)):
                     raise
                 # A compiled library has refused a stand-in for an array.
                 tracer.give_up(f"a library needs the array itself ({error})")
@@ -236,7 +239,7 @@ class Session:
             if tracer.is_active:
                 self._finish(out, listener._reports if listener else [], before)
         finally:
-            tracer.end()
+            tracer.close()
             self.refusal = self.refusal or tracer.refusal
             self._release()
             if listener:
@@ -279,7 +282,7 @@ class Session:
         tracer = self.tracer
         stand_ins = {id(x._node): x._data[0] for x in tracer.variables()}
         has_drawn = tracer.has_drawn()
-        tracer.end()
+        tracer.close()
         try:
             if tracer.refusal:
                 raise Unreplayable(tracer.refusal)
@@ -379,10 +382,6 @@ class Session:
             outside=tracer.outside,
             rank=len(calls) + max((node.rank for node in tracer.nodes.values()), default=0),
         )
-
-
-def _is_foreign(error: Exception) -> bool:
-    return type(error).__module__.partition(".")[0] not in ("builtins", "kusari", "__main__")
 
 
 def _require_value(item: Any) -> Any:

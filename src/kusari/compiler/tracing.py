@@ -162,16 +162,22 @@ class Tracer(seam.Guard):
     def begin(self) -> None:
         self.is_active, thread_hooks.tracer = True, self
 
+    def close(self) -> None:
+        """End it for good. Until then it still unwraps what is left of the stand-ins for nodes."""
+        self.end()
+        thread_hooks.tracer = None
+
     def end(self) -> None:
         """Put back all that was exchanged."""
-        self.is_active, thread_hooks.tracer = False, None
+        self.is_active = False
         for reference, cell in self._cells:
             if (x := reference()) is not None:
                 now = x._data[0]
                 if type(now) is not Watched:
                     self.refusal = self.refusal or "it gives a Variable another array"
-                    cell = cell if cell is None else _refilled(cell, now)
-                x._data = _refilled(x._data, unwatched(now)) if cell is None else cell
+                    (cell or [None])[0] = now
+                x._data[0] = unwatched(now)
+                x._data = cell or x._data
         for node, guard in self._guards.items():
             if node._guard is self:
                 node._guard = guard
@@ -254,7 +260,7 @@ class Tracer(seam.Guard):
         guarded = [x._node for x in operands if isinstance(x, Variable) and x._node._guard is self]
         bare = list(map(self._bare, operands))
         if not self.is_active:
-            return list(perform(*bare))
+            return list(self._unwatched(lambda: perform(*bare)))
         if config.enable_backprop:
             self.leaves_used.update(x._node for x in operands if isinstance(x, Variable))
         self.is_busy, thread_hooks.tracer = True, None
@@ -263,10 +269,10 @@ class Tracer(seam.Guard):
         except BaseException as error:
             self.give_up(f"{call.name} raised {type(error).__name__}")
             raise
-        self.is_busy = False
+        finally:
+            self.is_busy, thread_hooks.tracer = False, self
         if not self.is_active:
             return results
-        thread_hooks.tracer = self
         for node in guarded:
             if node._guard is not self:
                 self._guards[node], node._guard = node._guard, self
@@ -301,8 +307,11 @@ class Tracer(seam.Guard):
         elif kind in (Forget, ClassificationSummary) or (kind is GetItem and _has_mask(node)):
             self.give_up(f"{kind.__name__} cannot be replayed")
         held: list[Any] = []
-        attributes = Template(dict(vars(node)), held, is_traced)
+        attributes = Template(dict(vars(node)) if self.is_active else {}, held, is_traced)
         vars(node).update(unwatched(vars(node)))
+        for name in "running_mean", "running_var":
+            if type(statistic := vars(node).get(name)) is np.ndarray:
+                self.undo.append(functools.partial(np.copyto, statistic, statistic.copy()))
         if not self._is_recording():
             bare = list(map(self._bare, inputs))
             return self._unwatched(lambda: FunctionNode.apply(node, bare))
@@ -318,9 +327,6 @@ class Tracer(seam.Guard):
 
         call = Call(kind.__name__, run, [], held=len(held), details=attributes.tree)
         before = copy.copy(node)
-        for x in held:
-            if type(x) is Watched and x.value.kind != "result" and x.plain.flags.writeable:
-                self.undo.append(functools.partial(np.copyto, x.plain, x.plain.copy()))
         results = self._record(
             call, [*inputs, *held], lambda *xs: FunctionNode.apply(node, xs[:count])
         )
@@ -387,11 +393,11 @@ class Tracer(seam.Guard):
         return self._function(call, lambda *xs: tuple(compute(node, xs, attrs)), xs, {})
 
     def _unwatched(self, work: Callable[[], Any]) -> Any:
-        thread_hooks.tracer = None
+        outer, thread_hooks.tracer = thread_hooks.tracer, None
         try:
             return work()
         finally:
-            thread_hooks.tracer = self if self.is_active and not self.is_busy else None
+            thread_hooks.tracer = outer
 
     def numpy(self, function: Any, args: Any, kwargs: Any) -> Any:
         """Run one of NumPy's functions on watched arrays."""
@@ -440,11 +446,6 @@ def stop(x: Value, y: Value) -> Call:
         return [Variable(peek(x), requires_grad=False)]
 
     return Call("stop", run, [x], [y], orders=[tuple(range(x.ndim))])
-
-
-def _refilled(cell: list[Any], array: Any) -> list[Any]:
-    cell[0] = array
-    return cell
 
 
 def _has_mask(node: Any) -> bool:
