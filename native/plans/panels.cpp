@@ -23,7 +23,6 @@ struct Strips {
   Part last;        // the lanes of the last vector
   uintptr_t ahead;  // moves on by `pace` bytes for every four elements of the depth
   Index pace;
-  bool fetches_results;
 };
 
 template <int Rows, int Vectors>
@@ -81,19 +80,6 @@ void multiply_strips(Strips& job, Index row, Index count) {
       a[i] = job.left[row + i];
 #pragma GCC unroll 4
       for (int j = 0; j < Vectors; ++j) sums[i][j] = Vec{};
-    }
-    if (job.fetches_results) {
-      const Finish& finish = job.finish;
-#pragma GCC unroll 8
-      for (int i = 0; i < Rows; ++i) {
-        const float* out = job.result[row + i] + job.place;
-        const float* added = finish.residual;
-        if (added) added += (row + i) * finish.residual_step + job.column;
-        for (int j = 0; j < Vectors * kLanes; j += 16) {
-          __builtin_prefetch(out + j, 1);
-          if (added) __builtin_prefetch(added + j);
-        }
-      }
     }
     const float* b = job.weights;
     const auto add = [&](Index k, const float* weights) __attribute__((always_inline)) {
@@ -228,8 +214,7 @@ void multiply_panel(const float* const* left, float* const* result, Index place,
              finish,
              {int(panel.width - (vectors - 1) * kLanes)},
              uintptr_t(next ? next : weights),
-             pace,
-             runs.runs * runs.run >= 48 && (finish.residual || finish.shift || !next)};
+             pace};
   if (taller) kernels[height](job, 0, taller);
   kernels[height - 1](job, taller * (height + 1), strips - taller);
 }
