@@ -74,7 +74,7 @@ class CompiledCall(Op):
     def variables(self) -> tuple[Variable, ...]:
         """Apply it, and return the outputs."""
         if not config.enable_backprop:  # the traced function has switched it on
-            return under({"enable_backprop": True}, self.variables)  # type: ignore[no-any-return]
+            return under({"enable_backprop": True}, self.variables)
         operands, self._sources = vars(self).pop("_operands"), self._program.wanted
         if not self._plan.wanted:  # before `apply` holds the weights' arrays
             self._results = self._plan.run(self._leaves)[0]

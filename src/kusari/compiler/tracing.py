@@ -69,7 +69,7 @@ class Call:
     details: Any = None  # whatever else tells it from another call of that name
 
     def __call__(self, xs: Sequence[Variable]) -> Sequence[Any]:
-        return under(self.settings, self.run, *xs)  # type: ignore[no-any-return]
+        return under(self.settings, self.run, *xs)
 
 
 def under(settings: dict[str, Any], work: Callable[..., Any], *args: Any) -> Any:
