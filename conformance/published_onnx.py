@@ -51,7 +51,7 @@ def phonemes(n, length):
 
 MINILM, WHISPER = "Xenova/all-MiniLM-L6-v2", "Xenova/whisper-tiny"
 VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
-# Where a value lies near a half, quantizing magnifies a rounding error to a whole step.
+# Quantizing magnifies small errors, and without VNNI onnxruntime's integer products may saturate.
 FILES = {
     "minilm": (MINILM, "onnx/model.onnx", sentences, 1e-4),
     "minilm-int8": (MINILM, "onnx/model_quantized.onnx", sentences, 0.1),

@@ -97,6 +97,7 @@ REFUSED = {
     "'W' is damaged": lambda: claiming(4, 4),
     "raise max_bytes": lambda: claiming(2**30, 2**30),
     "its result would take": lambda: on_x("y = Expand(x, s)", s=np.int64([2**40, 2, 4])),
+    "parts, over the limit": lambda: on_x("y = Split <num_outputs = 1000000000> (x)"),
     "nodes, over the limit": lambda: on_x("y = own.F0(x)", doubling(40)),
     "calls itself": lambda: on_x("y = own.F0(x)", doubling(1).replace("Abs", "own.F0")),
     "nothing before it gives the value 'z'": lambda: on_x("y = Add(x, z) z = Abs(y)"),

@@ -112,3 +112,13 @@ def test_convert_writes_onnx_and_nnp(model, inputs, tmp_path, monkeypatch, capsy
     assert main(["convert", "in.onnx", "out.nnp", "--shape", "image=batch,2,5,4"]) == 0
     network = kusari.nnp.NnpLoader("out.nnp").get_network()
     assert_close(network({"image": inputs[0], "kind": inputs[1]})["scores"], wanted[:1])
+
+
+def test_masks_are_no_weights_and_constant_nodes_can_be():
+    text = "(float[3, 3] x) => (float[] y) { a = Mul(x, seen) b = Add(a, hidden) y = Add(b, W) }"
+    masks = {"seen": np.tri(3, dtype="f"), "hidden": np.float32([0, 0, -np.inf])}
+    link = kusari.onnx.load(parsed(text, W=np.zeros((3, 3), "f"), **masks))
+    assert list(link.graph.parameters) == ["W"]
+    text = """(float[1, 2] x) => (float[1, 1] y) { W = Constant <value = float[2, 1] {1, 2}> ()
+        two = Constant <value = float {2}> () h = Gemm(x, W) y = Mul(h, two) }"""
+    assert list(kusari.onnx.load(parsed(text)).graph.parameters) == ["W"]

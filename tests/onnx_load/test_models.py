@@ -227,6 +227,19 @@ def test_gradients_reach_the_input_and_the_weights(name):
     check_backward(forward, x, floats(*forward(x).shape), params, 1e-3, 1e-2, 1e-2)
 
 
+@pytest.mark.parametrize("name", ["arithmetic on shapes", "einsum", "lstm"])
+def test_a_loaded_link_compiles_for_training(name):
+    model, make = MODELS[name]()
+    link = kusari.onnx.load(model)
+    fast = kusari.compile(link)
+    for x, *others in [make(2, 4) for _ in range(3)]:
+        x = kusari.Variable(x)
+        ys = [y[0] if isinstance(y, tuple) else y for y in (f(x, *others) for f in (fast, link))]
+        slopes = [kusari.grad([(y * y).sum()], [x, *link.params()]) for y in ys]
+        assert_close(slopes[0], [g.array for g in slopes[1]])
+    assert "are compiled" in str(fast.explain())
+
+
 @pytest.mark.parametrize("name", ["if", "loop", "arithmetic on shapes"])
 def test_a_loaded_link_exports_as_part_of_another_model(name):
     np.random.seed(0)

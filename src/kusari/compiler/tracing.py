@@ -384,7 +384,10 @@ class Tracer(seam.Guard):
     def operation(self, node: Node, xs: Sequence[Variable], attrs: dict[str, Any]) -> Any:
         """Run a node of a graph that has been loaded."""
         if not any(type(peek(x)) is Watched for x in xs) and not node.effect:
-            return self._unwatched(lambda: compute(node, xs, attrs))
+            # What comes of constants and lengths alone must be a constant, without a history.
+            learns = config.enable_backprop and any(x.requires_grad for x in xs)
+            with using_config("enable_backprop", learns):
+                return self._unwatched(lambda: compute(node, xs, attrs))
         call = Call(node.kind, compute, [])
         if not node.foreign:
             call.form = lambda g, *inputs: g(node.op, *inputs, **attrs)

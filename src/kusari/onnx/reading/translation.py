@@ -20,6 +20,7 @@ from kusari.onnx.reading.tensors import Tensors, is_plain
 from kusari.onnx.reading.weights import Weights
 
 MOST_NODES = 500_000
+_MOST_PARTS = 2**14
 _STATISTICS = {"BatchNormalization": (3, 4)}
 _TAKE_ANY_RANK = ("If", "Loop", "Identity", "Cast", "CastLike")
 _TAKE_ANY_DTYPE = ("Cast", "DequantizeLinear")  # they widen a constant at once
@@ -93,6 +94,12 @@ class Translator(Folder):
                 raise Refused(f"its result would have the shape {y.shape}")
             self.source.tensors.check(math.prod(fixed) * y.dtype.itemsize, "its result")
         return super().append(op, inputs, outputs, attrs)
+
+    @staticmethod
+    def check_parts(count: int) -> None:
+        """Refuse at once a node that would take a step for each of very many parts."""
+        if count > _MOST_PARTS:
+            raise Refused(f"it has {count:,} parts, over the limit of {_MOST_PARTS:,}")
 
     def walk(self, nodes: Iterable[Any], scope: Scope, opsets: Opsets, naming: bool) -> None:
         for node in nodes:

@@ -20,6 +20,15 @@ def _is_float(tensor: Any) -> bool:
     return tensor.data_type in (tensor.FLOAT, tensor.FLOAT16, tensor.DOUBLE)
 
 
+def _is_mask(array: Any) -> bool:
+    """Tell whether it hides by adding a huge negative number, or by a triangle of zeros."""
+    lowest = float(array.min())
+    if lowest == 0 and array.ndim > 1 and min(array.shape[-2:]) > 1:
+        ones = np.ones(array.shape[-2:], bool)
+        return any((array == part(ones)).all() for part in (np.tril, np.triu))
+    return lowest <= -min(_HUGE, float(np.finfo(array.dtype).max))
+
+
 class Weights:
     """Makes the Values of a model's initializers.
 
@@ -65,11 +74,7 @@ class Weights:
             return "parameter"
         if array.size == 1 and not self._numbers_are_weights:
             return "constant"
-        return (
-            "parameter"
-            if float(array.min()) > -min(_HUGE, np.finfo(array.dtype).max)
-            else "constant"
-        )
+        return "constant" if _is_mask(array) else "parameter"
 
     def value(self, name: str, array: Any) -> Value:
         return Value(name, array.shape, array.dtype, self._kind(name, array), array)

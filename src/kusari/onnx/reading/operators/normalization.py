@@ -108,6 +108,7 @@ def _lp_normalization(g: Translator, x: Value, axis: int, p: int) -> Any:
 def _lrn(g: Translator, x: Value, size: int, alpha: float, beta: float, bias: float) -> Any:
     if size % 2:
         return g("lrn", x, n=size, k=bias, alpha=alpha / size, beta=beta)
+    g.check_parts(size)
     widths = [(size // 2 - 1, size // 2) if axis == 1 else (0, 0) for axis in range(x.ndim)]
     squares = g.pad(g("square", x), widths)
     parts = (g.cut(squares, 1, i, i - size + 1 or None) for i in range(size))

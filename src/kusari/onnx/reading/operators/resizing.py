@@ -159,6 +159,7 @@ def _resize(g: Translator, x: Value, *operands: Any, axes: Any = None, **attrs: 
             (1,) * (x.ndim - axis - 1),
         )
         if is_smooth:
+            g.check_parts(int(1 / factors[axis]) if attrs.get("antialias") else 1)
             places, weights = _taps(at, n, factors[axis], attrs)
             terms = (
                 g("mul", g.take(y, place, axis), g.constant(weight.reshape(-1, *trailing), y.dtype))

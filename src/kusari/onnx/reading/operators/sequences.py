@@ -84,6 +84,7 @@ def _split(g: Translator, x: Value, split: Any = None, *, axis: int, keepdims: i
             raise Refused("cutting a free length into parts of a given size is not implemented")
         rows = g.moveaxis(x, axis, 0)
         return [Run(shapes.unsqueeze(g, rows, [axis + 1]) if split or keepdims else rows)]
+    g.check_parts(length // each)
     parts = [g.cut(x, axis, start, start + each) for start in range(0, length, each)]
     return parts if split or keepdims else [shapes.squeeze(g, part, [axis]) for part in parts]
 

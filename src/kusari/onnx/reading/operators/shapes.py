@@ -140,6 +140,7 @@ def split(
 ) -> Any:
     axis = axis_of(axis, x.ndim)
     sizes, length, count = g.lengths(split), x.shape[axis], num_outputs or len(g.wanted)
+    g.check_parts(len(sizes) or count)
     if not sizes:
         each = g.measure("div", g.measure("add", length, count - 1), count)
         sizes = [each] * (count - 1) + [g.measure("sub", length, g.measure("mul", each, count - 1))]

@@ -162,6 +162,7 @@ def _unpadded(window: Window) -> Window:
 
 
 def _taps(g: Translator, padded: Value, window: Window) -> list[Value]:
+    g.check_parts(math.prod(window.ksize))
     counts = _unpadded(window).counts(g.fixed(*padded.shape[2:]))
     return [g.sliced(padded, slices) for slices in window.taps(counts)]
 
