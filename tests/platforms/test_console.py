@@ -60,5 +60,9 @@ def test_ctrl_break_is_left_to_the_script():
     """
     with kusari("run", "-c", code, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP) as child:
         child.stdout.readline()
-        child.send_signal(signal.CTRL_BREAK_EVENT)
+        try:
+            child.send_signal(signal.CTRL_BREAK_EVENT)
+        except OSError:
+            child.kill()
+            pytest.skip("only a console carries Ctrl-Break")
         assert child.wait() == 5
