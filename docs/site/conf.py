@@ -17,7 +17,7 @@ highlight_language = "python"
 smartquotes_action = "De"  # dashes, but straight quotes, since those mark strings
 
 add_module_names = False
-autodoc_member_order = "alphabetical"
+autodoc_preserve_defaults = True
 autodoc_typehints = "none"
 napoleon_custom_sections = [("Call", "returns_style")]
 napoleon_numpy_docstring = False

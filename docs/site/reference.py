@@ -34,11 +34,24 @@ _AS_CODE = r"``\1``\\ "  # the escaped space lets a letter follow
 
 
 @functools.cache
-def modules():
+def _listed():
     listing = (ROOT / "tests" / "public_names.txt").read_text("utf-8")
-    names = [entry.split()[0] for entry in listing.split("\n\n")]
-    first = ["kusari", *(f"kusari.{name}" for name in FIRST.split())]
-    return {name: importlib.import_module(name) for name in dict.fromkeys(first + names)}
+    return [entry.split()[0] for entry in listing.split("\n\n")]
+
+
+@functools.cache
+def modules():
+    """Return the public modules by name, with those that they export for further names."""
+    names = list(_listed())
+    for at in _listed():
+        module = importlib.import_module(at)
+        for name in module.__all__:
+            inner, path = getattr(module, name), f"{at}.{name}"
+            is_own = inspect.ismodule(inner) and inner.__name__ == path
+            if is_own and set(getattr(inner, "__all__", ())) - set(module.__all__):
+                names.append(path)
+    ordered = ["kusari", *(f"kusari.{name}" for name in FIRST.split()), *sorted(names)]
+    return {name: importlib.import_module(name) for name in dict.fromkeys(ordered)}
 
 
 @functools.cache
@@ -49,7 +62,7 @@ def public():
 
 
 def _is_defined(x):
-    return inspect.isclass(x) or inspect.isroutine(x)
+    return callable(x) and hasattr(x, "__name__")
 
 
 @functools.cache
@@ -60,7 +73,7 @@ def homes():
         module, _, last = name.rpartition(".")
         is_inside = f"{x.__module__}.".startswith(f"{module}.")
         is_core = module == "kusari" and x.__module__.startswith("kusari.links")
-        return last == x.__name__, is_core, is_inside, len(module) * is_inside
+        return last == x.__name__, module in _listed(), is_core, is_inside, len(module) * is_inside
 
     ranked = sorted((fit(name, x), name, id(x)) for name, x in public().items() if _is_defined(x))
     return {key: name for _, name, key in ranked}
@@ -89,10 +102,19 @@ def full_name(text, near=""):
         return next(iter(found))
     owner, _, member = text.rpartition(".")
     if owner and (home := full_name(owner, near)) and inspect.isclass(public().get(home)):
-        return f"{home}.{member}"
+        return _member_entry(public()[home], member)
     return None
 
 
+def _member_entry(cls, member):
+    """Return the entry of a member, which may stand under a base class."""
+    for base in cls.__mro__:
+        if id(base) in homes() and member in _members(base):
+            return f"{homes()[id(base)]}.{member}"
+    return None
+
+
+@functools.cache
 def _members(cls):
     """Return the documented members of a class, with those of its bases that have no entry."""
     names = set()
@@ -100,9 +122,8 @@ def _members(cls):
         if (base is not cls and id(base) in homes()) or not base.__module__.startswith("kusari"):
             break
         for name, member in vars(base).items():
-            is_code = inspect.isroutine(member) or isinstance(member, property)
-            is_code &= inspect.isfunction(getattr(member, "fget", getattr(cls, name, None))) or (
-                isinstance(member, classmethod)
+            is_code = inspect.isfunction(member) or isinstance(
+                member, property | classmethod | staticmethod
             )
             if is_code and name[0] != "_" and member.__doc__:
                 names.add(name)
@@ -116,15 +137,18 @@ def _entry(name):
             return "" if name in modules() else f".. py:data:: {last}\n\n   {_summary(x)}\n"
         return f".. py:data:: {last}\n\n   The module :py:mod:`{x.__name__}`.\n"
     if not _is_defined(x):
-        return f".. py:data:: {last}\n\n   An object of the type ``{type(x).__name__}``.\n"
+        is_plain = isinstance(x, int | float | str | tuple | None)
+        text = f"``{x!r}``" if is_plain else _summary(type(x))
+        return f".. py:data:: {last}\n\n   {text}\n"
     if (home := homes()[id(x)]) != name:
         return f".. py:data:: {last}\n\n   The same as :py:obj:`{home}`.\n"
     if not inspect.isclass(x):
         return f".. autofunction:: {last}\n"
-    options = ":show-inheritance:"
-    if members := _members(x):
-        options += f"\n   :inherited-members:\n   :members: {', '.join(members)}"
-    return f".. autoclass:: {last}\n   {options}\n"
+    entry = f".. autoclass:: {last}\n   :show-inheritance:\n"
+    for member in _members(x):
+        kind = "property" if isinstance(getattr(x, member), property) else "method"
+        entry += f"\n   .. auto{kind}:: {member}\n"
+    return entry
 
 
 def _summary(x):
@@ -148,7 +172,7 @@ def _page(at, module):
     for title in sorted(families, key=lambda title: (title == "Other", title)):
         names = {name: getattr(module, name) for name in families[title]}
         parts += [f"{title}\n{'-' * len(title)}\n"] * bool(title)
-        rows = [(n, f"{at}.{n}", _summary(x)) for n, x in names.items() if _is_defined(x)]
+        rows = [(n, homes()[id(x)], _summary(x)) for n, x in names.items() if _is_defined(x)]
         parts += [_table(rows)] * (len(rows) > 3)
         parts += [_entry(f"{at}.{name}") for name in names]
     return "\n".join(parts)
@@ -158,7 +182,7 @@ def write_reference(app):
     for at, module in modules().items():
         write(f"generated/{at}.rst", _page(at, module))
     rows = [(at, at, _summary(module)) for at, module in modules().items()]
-    tree = "".join(f"   {at}\n" for at in modules())
+    tree = "".join(f"   {at.removeprefix('kusari.')} <{at}>\n" for at in modules())
     write(
         "generated/reference.rst",
         "All modules\n===========\n\nExamples write ``F`` for ``kusari.functions``, ``L`` for "
@@ -178,7 +202,7 @@ def link_in_docstring(app, what, name, obj, options, lines):
         text = quoted[1]
         if text in own or not re.fullmatch(r"[\w.]+", text):
             return quoted.expand(_AS_CODE)
-        target = f"{owner}.{text}" if cls and hasattr(cls, text) else full_name(text, near)
+        target = _member_entry(cls, text) if cls and hasattr(cls, text) else full_name(text, near)
         return rf":py:obj:`{text} <{target}>`\ " if target else quoted.expand(_AS_CODE)
 
     lines[:] = [line if ">>>" in line else _QUOTED.sub(marked, line) for line in lines]

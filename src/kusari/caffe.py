@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from kusari.configuration import get_dtype
-from kusari.exporters.caffe import export
+from kusari.exporters.caffe import ExportError, export
 from kusari.graph import GraphLink, capture, name_value
 from kusari.graph.structure import one_or_tuple
 from kusari.links.caffe.function import CaffeFunction, from_net
 from kusari.links.caffe.reading import inputs_of, layers_of, outputs_of, read_net, type_of
 from kusari.utils.files import PathLike
 
-__all__ = ["CaffeFunction", "export", "load"]
+__all__ = ["CaffeFunction", "ExportError", "export", "load"]
 
 _MOST_ELEMENTS = 2**28
 
