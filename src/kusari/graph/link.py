@@ -144,9 +144,10 @@ class GraphLink(Link):
 
     def _constants(self) -> dict[Value, Any]:
         """Return the constants on a GPU, where they are sent once."""
+        if self.xp is np:
+            return {}
         if self._sent[0] != self.device:
-            constants = () if self.xp is np else self._graph.stored
-            self._sent = self.device, {x: self.device.send(x.array) for x in constants}
+            self._sent = self.device, {x: self.device.send(x.array) for x in self._graph.stored}
         return self._sent[1]
 
     def _bound(self, graph: Graph) -> Graph:
@@ -215,6 +216,10 @@ class GraphLink(Link):
     def serialize(self, serializer: Any) -> None:
         for layer in self._layers.values():
             layer.serialize(serializer)
+
+    def device_resident_accept(self, visitor: Any) -> None:
+        super().device_resident_accept(visitor)
+        self._sent = None, {}  # so that a link which leaves a GPU keeps nothing there
 
     def _detach_from_original(self) -> None:
         super()._detach_from_original()
