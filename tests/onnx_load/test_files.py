@@ -29,6 +29,7 @@ def saved_apart(folder, location, **entries):
 def linked(path, target):
     try:
         path.symlink_to(target)
+        path.readlink()  # Wine 8 reports success, and makes none
     except OSError:
         pytest.skip("this user may not make links")
 

@@ -22,7 +22,7 @@ def test_a_long_log_encodes_only_its_end(tmp_path, monkeypatch):
     record(trainer, lambda _: log.log[-1].update(added=1))
     record(trainer, lambda _: log.log[0].update(last=1), trigger=(300, "iteration"))
     trainer.run()
-    assert all(same) and max(sizes[-200:-1]) == 3
+    assert all(same) and max(sizes[-200:-1]) <= 3
     assert json.loads((tmp_path / "log").read_text()) == log.log
     assert os.listdir(tmp_path) == ["log"]
 

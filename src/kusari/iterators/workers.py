@@ -71,10 +71,13 @@ def _answer(dataset: Any, seed: int, first_number: int, indices: list[int]) -> b
 
 def _exit_with_parent() -> None:
     parent: Any = multiprocessing.parent_process()
-    first_parent_id = os.getppid()
-    # Siblings may keep the pipe open that `is_alive` watches, so look at the process id too.
-    while parent.is_alive() and os.getppid() == first_parent_id:
-        parent.join(0.5)
+    if sys.platform == "win32":
+        parent.join()
+    else:
+        first_parent_id = os.getppid()
+        # Siblings may keep the pipe open that `is_alive` watches, so look at the process id too.
+        while parent.is_alive() and os.getppid() == first_parent_id:
+            parent.join(0.5)
     os._exit(1)
 
 
