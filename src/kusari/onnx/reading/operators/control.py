@@ -14,7 +14,7 @@ from kusari.graph.operations.control import common_shape
 from kusari.graph.recognizing import recognized
 from kusari.graph.schema import OPERATIONS
 from kusari.onnx.reading.operators.sequences import Run
-from kusari.onnx.reading.operators.shapes import axis_of
+from kusari.onnx.reading.operators.shapes import axis_of, concat, unsqueeze
 from kusari.onnx.reading.registry import Refused, reads
 from kusari.onnx.reading.translation import Scope, Translator
 
@@ -163,9 +163,24 @@ def _loop(g: Translator, count: Any = None, going: Any = None, *states: Value, b
 
 
 @reads("Scan")
+def _any_scan(g: Translator, *xs: Any, directions: Any = None, **attrs: Any) -> Any:
+    """In opset 8, every operand has a batch axis, and the sequences' lengths come first."""
+    if g.version >= 9:
+        return _scan(g, *xs, **attrs)
+    lengths, *operands = xs
+    batch = operands[0].shape[0]
+    if lengths or not isinstance(batch, int) or (batch > 1 and attrs["body"].initializer):
+        raise Refused("in opset 8, lengths, a free batch or inner weights are not implemented")
+    g.check_parts(batch)
+    attrs["scan_input_directions"] = directions or (0,) * attrs["num_scan_inputs"]
+    results = []
+    for i in range(batch):
+        results.append(_scan(g, *(g.take(x, np.array(i), 0) for x in operands), **attrs))
+    columns = zip(*results, strict=True)
+    return tuple(concat(g, *(unsqueeze(g, y, [0]) for y in ys), axis=0) for ys in columns)
+
+
 def _scan(g: Translator, *xs: Value, body: Any, num_scan_inputs: int, **attrs: Any) -> Any:
-    if g.version < 9:
-        raise Refused("its form of opset 8, with a batch axis, is not implemented")
     carried = len(xs) - num_scan_inputs
 
     def layouts(side: str, count: int) -> Any:
