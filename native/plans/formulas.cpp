@@ -64,7 +64,7 @@ const Formula kFormulas[] = {
     FORMULA("sigmoid_grad", 1, b * a * (1.0f - a)),
     FORMULA("tanh", 14, tanh(a)),
     FORMULA("tanh_grad", 1, b * (1.0f - a * a)),
-    FORMULA("gelu", 20, gated<NormalGate>(a)),
+    FORMULA("gelu", 11, quick_gelu(a)),
     FORMULA("gelu_grad", 22, gated_grad<NormalGate>(a, b)),
     FORMULA("gelu_tanh", 14, gated<CubicGate>(a)),
     FORMULA("gelu_tanh_grad", 16, gated_grad<CubicGate>(a, b)),

@@ -61,6 +61,18 @@ KUSARI_INLINE Vec inverse_sigmoid(Vec x) {
   return series * Vec(Bits(rounded) << 23) + 1.0f;
 }
 
+// x * ndtr(x) to within 2e-7 and rounding, from a fit of the logit of ndtr.
+KUSARI_INLINE Vec quick_gelu(Vec x) {
+  const Vec square = at_most(x * x, 36.0f);
+  Vec series = square * 2.79438737e-09f - 2.33049331e-07f;
+  series = series * square + 7.43318827e-06f;
+  series = series * square - 0.000107089421f;
+  series = series * square - 7.66938196e-05f;
+  series = series * square + 0.0726817785f;
+  series = series * square + 1.59576355f;
+  return at_least(x, -88.5f) / inverse_sigmoid(x * series);
+}
+
 // The activations that batch normalization can take along: each has `value(x)` and `grad(x, gy)`.
 struct Unchanged {
   float p, q;

@@ -53,8 +53,8 @@ class Guard:
         _replace(node, array, converted)
         return converted
 
-    def on_view(self, node: VariableNode) -> None:
-        """Hear that another Variable shares the array, and that its reads will go unheard."""
+    def on_escape(self, node: VariableNode) -> None:
+        """Hear that the array is replaced, or shared with a Variable whose reads go unheard."""
 
     def current(self, array: Array) -> Array:
         """Return the array that has taken the place of `array`, or else that itself."""
@@ -93,7 +93,8 @@ def _replace(node: VariableNode, old: Array, new: Array) -> None:
 
 def release(node: VariableNode) -> None:
     """Stop guarding `node`, whose Variable now holds an array that the user gave it."""
-    if type(node._guard) is not _Replaced:
+    if node._guard is not None and type(node._guard) is not _Replaced:
+        node._guard.on_escape(node)
         node._guard = None
 
 
@@ -173,7 +174,7 @@ def note_view(view: Variable, source: VariableNode, array: Array) -> None:
         guard.add(view._node, view._data[0])
         return
     if guard is not None:
-        guard.on_view(source)
+        guard.on_escape(source)
     view._node._guard = None
 
 

@@ -27,6 +27,7 @@ from kusari.autograd.hook_table import thread_hooks
 from kusari.autograd.variable_node import VariableNode
 from kusari.compiler.description import Unreplayable, is_operand, is_value
 from kusari.compiler.watched import Template, Watched, mapped, unwatched
+from kusari.compiler.weights import note_a_change
 from kusari.configuration import config, using_config
 from kusari.functions.array.indexing import GetItem
 from kusari.functions.array.shapes import Identity
@@ -182,6 +183,7 @@ class Tracer(seam.Guard):
             if node._guard is self:
                 node._guard = guard
         self._cells, self._guards = [], {}
+        note_a_change()  # a seal has heard nothing meanwhile
         while self.on_end:
             self.on_end.pop()()
 

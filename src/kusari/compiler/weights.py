@@ -14,20 +14,28 @@ from typing import Any
 import numpy as np
 
 from kusari.autograd import Parameter, Variable, peek, seam
+from kusari.autograd.retention import clock
 from kusari.kernels import native
 
 _MARKS = operator.attrgetter("_node._guard", "_node._updated_at")
+_latest = [object()]
+
+
+def note_a_change() -> None:
+    """Have every watch look at its seals again."""
+    _latest[0] = object()
 
 
 class _Seal(seam.Guard):
     """Stays on a Parameter until its array is read or replaced, or a view of it is made."""
 
     def on_read(self, node: Any, array: Any) -> Any:
-        node._guard = None
+        self.on_escape(node)
         return array
 
-    def on_view(self, node: Any) -> None:
+    def on_escape(self, node: Any) -> None:
         node._guard = None
+        note_a_change()
 
 
 def _references(weight: Any) -> list[int]:
@@ -66,13 +74,15 @@ class Watch:
         self._marks: list[Any] = [None] * len(self._parameters)
         self._prints: list[Any] = [None] * len(self._parameters)
         self._print: float | None = None
+        self._seen: Any = None
         self.exposed: list[Any] = []
 
     def has_changed(self) -> bool:
         """Tell whether any weight differs from what it was at the last time of asking."""
         old, self._print = self._print, fingerprint(self._arrays)
         changed = old != self._print
-        if list(map(_MARKS, self._parameters)) == self._marks:
+        seen, self._seen = self._seen, (_latest[0], clock[0])
+        if seen == self._seen and not self.exposed:
             return changed
         self.exposed = []
         for i, weight in enumerate(self._parameters):
@@ -96,6 +106,3 @@ class Watch:
             changed |= found is None or found != self._prints[i]
             self._prints[i] = found
         return changed
-
-    def forget(self) -> None:
-        self._print = None
