@@ -1,6 +1,11 @@
+import os
+
 import pytest
 
+from kusari.compiler.schedule import Schedule
 from kusari.kernels import native
+
+Schedule.has_arena = "ASAN_OPTIONS" not in os.environ
 
 
 @pytest.fixture(autouse=True)

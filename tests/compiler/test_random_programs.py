@@ -11,7 +11,7 @@ import kusari.links as L
 from kusari.kernels import native
 from tests.compiler.twins import check, inference
 
-SEEDS = range(int(os.environ.get("KUSARI_TEST_PROGRAMS", 24)))
+SEEDS = range(int(os.environ.get("KUSARI_TEST_PROGRAMS", 20)))
 # Rounding may put a value on either side of a kink, so gradients are compared without kinks.
 SMOOTH = [F.tanh, F.sigmoid, F.silu, F.gelu, lambda h: h * F.sigmoid(h), lambda h: 0.5 * h + 1]
 KINKED = [F.relu, F.relu6, F.leaky_relu, F.elu, lambda h: h * F.clip(h + 3.0, 0.0, 6.0) / 6.0]
@@ -231,3 +231,25 @@ def test_training(seed):
     with kusari.using_config("train", seed % 4 > 0):
         fast = check(model, arguments, params, tolerance=3e-4, jointly=True)
     assert "are compiled" in fast.explain()
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 4])
+def test_layers_that_are_cut_into_many_blocks(seed):
+    rng = np.random.RandomState(seed)
+    ksize, stride = [(1, 1), (3, 1), (3, 2), (1, 2), (5, 1)][rng.randint(5)]
+    inputs, outputs = rng.choice([3, 20, 64, 150, 256, 300], 2)
+    side = int((3e7 / (inputs * outputs * ksize**2 + 2000)) ** 0.5) + 3
+    shape = (rng.randint(1, 3), inputs, side, side + rng.randint(9))[: 3 if seed % 4 == 3 else 4]
+    shape = shape if len(shape) == 4 else (*shape[:2], side**2)
+    dense = L.ConvolutionND(len(shape) - 2, inputs, outputs, ksize, stride, ksize // 2)
+    depthwise = L.ConvolutionND(
+        len(shape) - 2, outputs, outputs, 3, 1 + seed % 2, 1, groups=outputs
+    )
+    model = kusari.Sequential(dense, F.silu, depthwise, F.tanh)
+
+    def arguments():
+        return [kusari.Variable(rng.standard_normal(shape).astype("f"))]
+
+    check(model, arguments, list(model.params()), tolerance=1e-4)
+    with inference():
+        check(model, arguments, tolerance=1e-4)

@@ -114,6 +114,8 @@ class Schedule:
         lasting: Buffers that are read after the last step.
     """
 
+    has_arena = True  # without one, a sanitizer sees the ends of every buffer
+
     def __init__(
         self,
         steps: list[Step],
@@ -135,7 +137,7 @@ class Schedule:
                     buffer.last = position
         for buffer in *own, *lasting:
             buffer.last = sys.maxsize
-        apart = [buffer for buffer in own if buffer.slot is None]
+        apart = [buffer for buffer in own if buffer.slot is None] if self.has_arena else pooled
         for slot, buffer in enumerate(apart + made, count + 1):
             buffer.slot = slot
         pooled = [buffer for buffer in pooled if buffer.slot is None]
