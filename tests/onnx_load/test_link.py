@@ -49,6 +49,17 @@ def test_weights_train_but_statistics_and_settings_do_not(model, inputs):
     assert_close(kusari.onnx.load(model)(*inputs), in_onnxruntime(model, *inputs))
 
 
+@pytest.mark.parametrize(
+    "opset, call", [(9, "Upsample(x, s)"), (10, "Resize(x, s)"), (11, "Resize(x, roi, s)")]
+)
+def test_settings_do_not_train_in_opsets_that_do_not_mark_them(opset, call):
+    stored = {"s": np.float32([1, 1, 2, 2]), "roi": np.float32([0] * 4 + [1] * 4)}
+    model = parsed(f"(float[1,1,2,2] x) => (float[1,1,4,4] y) {{ y = {call} }}", opset, **stored)
+    link, x = kusari.onnx.load(model), floats(1, 1, 2, 2)
+    assert not list(link.params())
+    assert_close(link(x), [x.repeat(2, 2).repeat(2, 3)])
+
+
 def test_inputs_go_by_position_or_name_and_are_checked(model, inputs):
     link, (image, kind) = kusari.onnx.load(model.SerializeToString()), inputs
     assert_close(link(image, kind=kind.astype(np.int32)), in_onnxruntime(model, *inputs))

@@ -13,6 +13,7 @@ from kusari.onnx.reading.registry import Refused
 from kusari.onnx.reading.tensors import dtype_of, is_plain
 
 Opsets = Mapping[str, int]
+_UNMARKED = {"scales", "iou_threshold", "score_threshold"}
 
 
 class Signature(NamedTuple):
@@ -70,7 +71,10 @@ def signature(op_type: str, domain: str, opset: int) -> Signature | None:
     values = ((name, each.default_value) for name, each in schema.attributes.items())
     defaults = {name: decoded(value) for name, value in values if value.type}
     constant = defs.OpSchema.DifferentiationCategory.NonDifferentiable
-    settings = (i for i, x in enumerate(schema.inputs) if x.differentiation_category == constant)
+    # Only the later versions of an operator mark them, and some operators were never marked.
+    inputs = *schema.inputs, *defs.get_schema(op_type, domain).inputs
+    names = _UNMARKED | {x.name for x in inputs if x.differentiation_category == constant}
+    settings = (i for i, x in enumerate(schema.inputs) if x.name in names)
     return Signature(schema, schema.since_version, defaults, frozenset(settings))
 
 

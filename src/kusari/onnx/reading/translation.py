@@ -21,7 +21,7 @@ from kusari.onnx.reading.weights import Weights
 
 MOST_NODES = 500_000
 _MOST_PARTS = 2**14
-_STATISTICS = {"BatchNormalization": (3, 4)}
+_STATISTICS = {"BatchNormalization": (3, 4), "RotaryEmbedding": (1, 2)}
 _TAKE_ANY_RANK = ("If", "Loop", "Identity", "Cast", "CastLike")
 _TAKE_ANY_DTYPE = ("Cast", "DequantizeLinear")  # they widen a constant at once
 
