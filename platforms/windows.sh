@@ -21,8 +21,8 @@ export WINEPREFIX=$root/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;wbemp
 export WINEPATH="Z:$prefix;Z:$prefix/Scripts"
 [ -d "$WINEPREFIX" ] || wine winecfg -v win10
 random=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
-[ -f "$random" ] || python -m ziglang cc -target x86_64-windows-gnu -O3 -DNDEBUG -s -shared \
-    platforms/process_prng.c -ladvapi32 -o "$random"
+[ -f "$random" ] || python -m ziglang lld-link -dll -noentry -noimplib -machine:x64 \
+    -def:platforms/bcryptprimitives.def -out:"$random"
 python() { wine "$prefix/python.exe" "$@" </dev/null 2>&1 | cat; }
 python -m pip install -q --no-index --no-deps --force-reinstall "$wheel"
 python -m pytest -q --timeout 600 "${@:-tests}"
