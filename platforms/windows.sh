@@ -21,8 +21,12 @@ export WINEPREFIX=$root/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;wbemp
 export WINEPATH="Z:$prefix;Z:$prefix/Scripts"
 [ -d "$WINEPREFIX" ] || wine winecfg -v win10
 random=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
-[ -f "$random" ] || python -m ziglang lld-link -dll -noentry -noimplib -machine:x64 \
-    -def:platforms/bcryptprimitives.def -out:"$random"
+if [ ! -f "$random" ]; then
+    : >"$root/empty.c"  # without an object, the linker makes no library
+    python -m ziglang cc -target x86_64-windows-gnu -c "$root/empty.c" -o "$root/empty.obj"
+    python -m ziglang lld-link -dll -noentry -noimplib -machine:x64 "$root/empty.obj" \
+        -def:platforms/bcryptprimitives.def -out:"$random"
+fi
 python() { wine "$prefix/python.exe" "$@" </dev/null 2>&1 | cat; }
 python -m pip install -q --no-index --no-deps --force-reinstall "$wheel"
 python -m pytest -q --timeout 600 "${@:-tests}"
