@@ -1,10 +1,14 @@
 """A compiled function gives what eager mode would, whatever has changed around it."""
 
+import collections
+import contextvars
 import copy
 import functools
 import gc
+import os
 import pickle
 import random
+import sys
 import threading
 import types
 import weakref
@@ -113,6 +117,53 @@ def test_it_follows_globals_and_classes(x, monkeypatch):
         assert_close(fast(x), net(x))
         monkeypatch.setattr(Net, "gain", -1.0)
         assert_close(fast(x), net(x))
+
+
+class Holder:
+    def __init__(self):
+        self.k = 1
+
+
+def hidden_factors():
+    """Yield a name, what reads a factor, and what changes it."""
+    ordered, renamed, data = collections.OrderedDict(a=1, b=2), {"a": 1}, bytearray([1])
+    yield "order", lambda: next(iter(ordered.values())), lambda: ordered.move_to_end("a")
+    yield "key", lambda: renamed.get("a", 2), lambda: renamed.update(b=renamed.pop("a"))
+    yield "bytes", lambda: data[0], lambda: data.reverse() or data.insert(0, 2)
+
+    def function():
+        return function.k
+
+    function.k = 1
+    yield "function", function, lambda: setattr(function, "k", 2)
+    optimizer, masked = kusari.optimizers.SGD(1), np.ma.ones(1)
+    yield "rate", lambda: optimizer.lr, lambda: setattr(optimizer, "lr", 2)
+    yield "subclass", lambda: float(masked[0]), lambda: masked.fill(2)
+    held, named, context = Holder(), Holder(), contextvars.ContextVar("k", default=1)
+    reference, get = weakref.ref(held), renamed.copy().get
+    yield "weak", lambda: reference().k, lambda: setattr(held, "k", 2)
+    yield "made name", lambda: getattr(named, chr(107)), lambda: setattr(named, "k", 2)
+    yield "context", lambda: context.get(), lambda: context.set(2)
+    yield "method", lambda: get("z", 1), lambda: get.__self__.update(z=2)
+    yield "environment", lambda: int(os.getenv("K_", 1)), lambda: os.environ.update(K_="2")
+
+    def importing():
+        from tests.compiler import twins
+
+        return twins.FACTOR
+
+    yield "import", importing, lambda: setattr(sys.modules["tests.compiler.twins"], "FACTOR", 2)
+
+
+@pytest.mark.parametrize("name", [name for name, *_ in hidden_factors()])
+def test_it_follows_hidden_state_or_runs_eagerly(name, monkeypatch):
+    monkeypatch.setenv("K_", "1")
+    monkeypatch.setattr("tests.compiler.twins.FACTOR", 1, raising=False)
+    read, change = next(pair for found, *pair in hidden_factors() if found == name)
+    fast, x = kusari.compile(lambda x: F.relu(x) * read()), np.ones((), "f")
+    assert [fast(x).item() for _ in range(4)] == [1] * 4
+    change()
+    assert fast(x).item() == 2
 
 
 def test_an_array_that_was_taken_long_ago_is_followed(x):

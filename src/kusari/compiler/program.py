@@ -66,7 +66,10 @@ class Program:
         data = recording.expectation.leaves()
         if data is None or list(map(_REQUIRES_GRAD, self._variables)) != self._flags:
             return None
-        leaves = arguments + data + recording.weights
+        leaves = arguments + data
+        if len(leaves) > 1 and len(set(map(id, leaves))) != recording.distinct:
+            return None
+        leaves += recording.weights
         for first, second in recording.same:
             if leaves[first] is not leaves[second]:
                 return None

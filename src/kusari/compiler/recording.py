@@ -49,6 +49,7 @@ class Recording:
     Attributes:
         forms: The graph nodes that each call amounts to, if any do.
         same: Pairs of positions that held one and the same Variable.
+        distinct: How many different objects the leaves before the weights were.
         wanted: The sources whose gradient is asked for.
         flows: The values that gradients pass through.
         written: The sources that nodes may write into.
@@ -64,6 +65,7 @@ class Recording:
     weights: list[Any]
     sources: list[Source]
     same: list[tuple[int, int]]
+    distinct: int
     wanted: set[Value]
     flows: set[Value]
     written: set[Value]
@@ -371,6 +373,7 @@ class Session:
                 if value in used
             ],
             same=[(moved[a], moved[b]) for a, b in self.same if self.values[a] in used],
+            distinct=len({id(self.leaves[i]) for i in kept if i < self.first_weight}),
             wanted=wanted & used,
             flows=flows,
             written=written,

@@ -6,15 +6,25 @@ objects that some reachable code names.
 
 from __future__ import annotations
 
+import contextvars
+import datetime
+import decimal
+import dis
 import functools
 import itertools
+import logging
 import operator
+import os
 import random
+import re
 import sys
+import threading
 import types
-from collections import defaultdict, deque
+import weakref
+from collections import defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from pathlib import PurePath
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
 
@@ -27,9 +37,26 @@ MOST_ITEMS = 1024  # of a container that is followed item by item; of a longer o
 ABSENT: Any = object()
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "cupy"}
 _OURS = ("kusari", "chainer", "chainermn")
-_IMPLIED = "forward", "__call__", "__getattr__", "__getitem__", "__iter__", "__len__", "__enter__"
+_ANY = "*"  # stands for every name, once users' code may make names up
+_NEVER_RUN = {"__init__", "__dict__", "__weakref__", "__getstate__", "__setstate__", "__repr__"}
+_NEVER_RUN |= {"__annotations__", "__dataclass_fields__", "__dataclass_params__", "_abc_impl"}
+_NEVER_RUN |= {"__doc__", "__module__", "__slots__", "__slotnames__", "__orig_bases__"}
 _GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
-_OPAQUE = (Variable, np.ndarray, GlobalConfig, LocalConfig, types.BuiltinFunctionType)
+# They cannot change, or hold nothing that a result could depend on.
+_INERT = (
+    *(Variable, GlobalConfig, LocalConfig, np.ufunc, type(np.sum), re.Pattern, PurePath),
+    *(logging.Logger, logging.Handler, type(threading.Lock()), type(threading.RLock())),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType, types.WrapperDescriptorType),
+    *(
+        types.MethodDescriptorType,
+        types.GenericAlias,
+        types.UnionType,
+        type(namedtuple("_", "a").a),
+    ),
+    *(datetime.date, datetime.time, datetime.timedelta, decimal.Decimal),
+)
+_TRANSPARENT = (object, types.SimpleNamespace, threading.local, functools.partial, Generic)
+_IMMUTABLE_TYPE = 1 << 8
 
 
 def _package(module: Any) -> str:
@@ -50,6 +77,11 @@ def _names_in(code: types.CodeType) -> frozenset[str]:
         elif isinstance(constant, str) and constant.isidentifier():
             names.add(constant)
     return frozenset(names)
+
+
+def _imports(code: types.CodeType) -> bool:
+    inner = (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return dis.opmap["IMPORT_NAME"] in code.co_code[::2] or any(map(_imports, inner))
 
 
 class Slot(NamedTuple):
@@ -112,7 +144,7 @@ class Surroundings:
         self._slots: tuple[list[Slot], ...] = [], [], []
         self._sized: list[Any] = []
         self._seen: dict[int, Any] = {}
-        self._names = set(_IMPLIED)
+        self._names = {"forward"}
         self._waiting: dict[str, list[Callable[[], None]]] = defaultdict(list)
         self._pending = deque((root, getattr(root, "__name__", "")) for root in roots)
         self._buffers: set[int] = set()
@@ -166,10 +198,27 @@ class Surroundings:
         self._slots[2].append(Slot(holder, key, label))
         self._follow(read(), label)
 
-    def _when_named(self, holder: Any, names: Iterable[Any], label: str) -> None:
+    def _compare(self, holder: Any, read: Callable[[], Any], label: str) -> None:
+        """Add a slot that cannot be set."""
+        self._readers.append(read)
+        self._slots[2].append(Slot(holder, ABSENT, label))
+
+    def _once_named(self, names: Iterable[str], work: Callable[[], None]) -> None:
+        work = functools.cache(work)
+        for name in names:
+            work() if name in self._names else self._waiting[name].append(work)
+
+    def _when_named(self, holder: Any, names: Iterable[Any], label: str, *also: str) -> None:
         for name in list(names):
             reach = functools.partial(self._attribute, holder, name, f"{label}.{name}")
-            reach() if name in self._names else self._waiting[name].append(reach)
+            is_special = isinstance(holder, type) and name[:2] == "__" == name[-2:]
+            reach() if is_special else self._once_named((name, *also), reach)
+
+    def _note(self, names: Iterable[str]) -> None:
+        for name in set(names) - self._names:
+            self._names.add(name)
+            for reach in self._waiting.pop(name, ()):
+                reach()
 
     def _visit(self, item: Any, label: str) -> None:
         if id(item) in self._seen or is_value(item):
@@ -192,8 +241,20 @@ class Surroundings:
             self._class(item)
             if _is_users(item.__module__) and not issubclass(item, Link):
                 self._follow(vars(item).get("__init__"), label)
-        elif not isinstance(item, _OPAQUE):
+        elif isinstance(item, types.BuiltinFunctionType | types.MethodWrapperType):
+            self._follow(item.__self__, label)
+        elif type(item) in (weakref.ref, contextvars.ContextVar):
+            read = item if type(item) is weakref.ref else functools.partial(item.get, None)
+            self._compare(item, read, label)
+            self._follow_fixed(read(), label)
+        elif type(item) is not np.ndarray and not isinstance(item, _INERT):
             self._object(item, label)
+
+    def _follow_fixed(self, item: Any, label: str) -> None:
+        """Follow what lies in a place where no stand-in can be put."""
+        if is_data(item):
+            self.obstacle = f"{label} holds arrays where they cannot be watched"
+        self._follow(item, label)
 
     def _link(self, link: Link, label: str) -> None:
         attributes, is_ours = vars(link), not _is_users(type(link).__module__)
@@ -231,18 +292,15 @@ class Surroundings:
             self._sized.append(items)
             return
         pairs = list(items.items() if isinstance(items, dict) else enumerate(items))
-        if isinstance(items, set | deque):
-            self._readers.append(functools.partial(tuple, items))
-            self._slots[2].append(Slot(items, ABSENT, label))
-        elif not isinstance(items, tuple):
+        if isinstance(items, dict | set | deque):
+            self._compare(items, functools.partial(tuple, items), label)
+        if isinstance(items, dict | list):
             is_dict = isinstance(items, dict)
             (self._dicts if is_dict else self._sequences).append(items)
             self._slots[not is_dict].extend(Slot(items, k, f"{label}[{k!r}]") for k, _ in pairs)
         for key, item in pairs:
-            if isinstance(items, dict | list) or not is_data(item):
-                self._follow(item, f"{label}[{key!r}]")
-            else:
-                self.obstacle = f"{label} mixes arrays with other objects; make it a list"
+            follow = self._follow if isinstance(items, dict | list) else self._follow_fixed
+            follow(item, f"{label}[{key!r}]")
 
     def _function(self, function: Any) -> None:
         if getattr(function, "_is_static_code", False):
@@ -256,12 +314,19 @@ class Surroundings:
         if _package(module) in _LIBRARIES and module != "__main__":
             return
         names = _names_in(code)
-        for name in names - self._names:
-            self._names.add(name)
-            for reach in self._waiting.pop(name, ()):
-                reach()
+        self._note(names)
         if not _is_users(module):
             return
+        if names & {"getattr", "vars", "__dict__", "attrgetter"}:
+            self._note([_ANY])
+        if names & {"environ", "getenv"}:
+            self._follow(vars(os.environ)["_data"], "os.environ")
+        self._when_named(vars(function), vars(function), function.__name__)
+        self._sized.append(vars(function))
+        package = function.__globals__.get("__package__")
+        for name in sorted(names) if _imports(code) else ():
+            for imported in name, f"{package}.{name}":
+                self._follow(sys.modules.get(imported), name)
         for name in "__defaults__", "__kwdefaults__":
             if not is_value(getattr(function, name)):
                 self._attribute(function, name, f"a default of {function.__name__}")
@@ -276,35 +341,44 @@ class Surroundings:
             is_library = _package(base.__module__) in _LIBRARIES - {"__main__"}
             if not (is_layer or is_library or -id(base) in self._seen):
                 self._seen[-id(base)] = base
-                self._when_named(base, vars(base).keys() - {"__init__", "__dict__"}, base.__name__)
+                self._when_named(base, sorted(vars(base).keys() - _NEVER_RUN), base.__name__)
 
     def _object(self, item: Any, label: str) -> None:
         kind = type(item)
         if hasattr(kind, "__next__"):
             obstacle = f"it may take the next item of {label}"
-            refuse = functools.partial(setattr, self, "obstacle", obstacle)
-            for name in "next", "__next__":
-                refuse() if name in self._names else self._waiting[name].append(refuse)
+            self._once_named(("next", "__next__"), lambda: setattr(self, "obstacle", obstacle))
         if isinstance(item, functools.partial):
             self._follow(item.func, label)
-            self._follow(item.keywords.copy() if is_data(item.keywords) else item.keywords, label)
-            if any(map(is_data, (*item.args, *item.keywords.values()))):
-                self.obstacle = "a partial holds arrays; close over them, or pass them as arguments"
-            self._follow(item.args, label)
+            self._follow_fixed(item.keywords, "a partial")
+            self._follow_fixed(item.args, "a partial")
         elif isinstance(item, types.MethodType | staticmethod | classmethod | property):
             for name in "__self__", "__func__", "fget":
-                self._follow(getattr(item, name, None), "")
+                self._follow_fixed(getattr(item, name, None), "")
         elif "__wrapped__" in getattr(item, "__dict__", ()):
             self._follow(vars(item)["__wrapped__"], label)
-        elif not isinstance(item, types.GetSetDescriptorType | types.MemberDescriptorType):
+        elif any(map(_hides_its_state, kind.__mro__)):
+            self.obstacle = f"it can reach {label}, a {kind.__name__}, whose changes cannot be seen"
+        else:
             self._class(kind)
             if isinstance(attributes := getattr(item, "__dict__", None), dict):
-                self._when_named(attributes, attributes, label)
+                holder = item if isinstance(item, threading.local) else attributes
+                # A library's methods are not searched, so they may read any attribute.
+                is_library = _package(kind.__module__) in _LIBRARIES - {"__main__"}
+                also = ["forward"] if is_library else [_ANY] if _is_users(kind.__module__) else []
+                self._when_named(holder, attributes, label, *also)
                 self._sized.append(attributes)
             for base in kind.__mro__:
                 members = vars(base).items() if "__slots__" in vars(base) else ()
                 slots = [name for name, m in members if isinstance(m, types.MemberDescriptorType)]
                 self._when_named(item, slots, label)
+
+
+def _hides_its_state(base: type) -> bool:
+    is_native = base.__flags__ & _IMMUTABLE_TYPE or isinstance(
+        vars(base).get("__new__"), types.BuiltinFunctionType
+    )
+    return bool(is_native) and base not in _TRANSPARENT
 
 
 def _is_empty(cell: types.CellType) -> bool:
@@ -316,5 +390,5 @@ def _is_empty(cell: types.CellType) -> bool:
 
 def are_equal(a: Any, b: Any) -> bool:
     if type(a) is type(b) is tuple and len(a) == len(b):
-        return all(map(are_equal, a, b))
+        return all(map(operator.is_, a, b)) or all(map(are_equal, a, b))
     return a is b or (is_value(a) and is_value(b) and described(a, [], []) == described(b, [], []))

@@ -68,6 +68,8 @@ def forms_of(calls: list[Call]) -> dict[Call, Form]:
             continue
         results = [results] if isinstance(results, Value) else list(results or ())
         made = [*results, *(y for node in g.nodes for y in node.outputs)]
+        if not g.nodes and call.name not in ("Identity", "Cast", "Transpose", "Concat", "GetItem"):
+            continue  # it is there for its checks, or for its gradient
         if [y.shape for y in results] == g.shapes and all(map(_suits, made)):
             forms[call] = g.nodes, results
     return forms
