@@ -381,6 +381,9 @@ class Lowering:
         (y,), factors = job.outputs, [self.rows(x, 1) for x in job.inputs]
         order = (1, 0) if self.orders.get(y) == (1, 0) else (0, 1)
         gw = self.make(y, order).transposed(order)
+        if factors[0].shape[0] <= 128 < min(y.shape):  # too few rows to pay for transposing
+            self.emit("matmul", gw, factors[order[0]].transposed((1, 0)), factors[order[1]], None)
+            return
         gy, x = (_matrix_as_images(factors[axis]) for axis in order)
         self.emit("outer", _as_images(_as_images(gw)), x, gy, _pointwise(x.shape[2:]))
 

@@ -12,8 +12,7 @@ from kusari.kernels import native
 
 _CACHED_FLOATS = 3 << 20  # weights beyond this come from memory at each call
 _LARGE_MODEL = 16 << 20  # floats
-_MANY_PIXELS = 150  # from which it pays to pack weights for one use
-_SMALL_WEIGHTS = 1 << 15
+_SMALL_WEIGHTS = 1 << 15  # larger ones that change are better packed as they are used, in the cache
 
 
 def lanes() -> int:
@@ -49,7 +48,7 @@ def _tile_size(job: Job, is_steady: bool, all_weights: int) -> int:
 def _for_convolution(job: Job, is_steady: bool, winograd: bool, all_weights: int) -> dict[str, Any]:
     (x, W), (y,) = job.inputs, job.outputs
     windows, groups = job.attrs["windows"], job.attrs["groups"]
-    outputs, pixels = y.shape[1] // groups, size(y) // y.shape[1]
+    outputs = y.shape[1] // groups
     if job.attrs["transposed"] or x.ndim > 4:
         return {"method": "eager"}
     if groups > 1 and W.shape[:2] == (groups, 1):
@@ -58,14 +57,12 @@ def _for_convolution(job: Job, is_steady: bool, winograd: bool, all_weights: int
         fits = fits and windows.pad[1] < windows.ksize[1] and 2 * groups >= lanes()
         return {"method": "depthwise" if fits else "eager"}
     is_narrow = 2 * outputs <= lanes() and (groups > 1 or windows.taps > 1)
-    if is_narrow or not (is_steady or pixels >= _MANY_PIXELS or size(W) <= _SMALL_WEIGHTS):
+    if is_narrow or not (is_steady or size(W) <= _SMALL_WEIGHTS):
         return {"method": "eager"}
     is_plain = groups == 1 and windows.stride == windows.dilate == (1, 1)
     if winograd and is_plain and windows.ksize == (3, 3):
-        if not is_steady and pixels < 8 * _MANY_PIXELS and size(W) > _SMALL_WEIGHTS:
-            return {"method": "eager"}  # which transforms the filters inside the cache
-        if side := _tile_size(job, is_steady, all_weights):
-            return {"method": "winograd", "side": side}
+        side = _tile_size(job, is_steady, all_weights)
+        return {"method": "winograd" if side else "filter", "side": side}
     return {"method": "filter"}
 
 
@@ -87,7 +84,7 @@ def choose_methods(jobs: list[Job], steady: set[Value], winograd: bool) -> None:
             job.attrs |= _for_convolution(job, weights in steady, winograd, all_weights)
             continue
         rows, depth = size(y) // y.shape[-1] * uses[weights], weights.shape[0]
-        is_worth = weights in steady or size(weights) <= _SMALL_WEIGHTS or rows >= 2 * _MANY_PIXELS
+        is_worth = weights in steady or size(weights) <= _SMALL_WEIGHTS or uses[weights] > 2
         is_packed = weights.ndim == 2 and is_worth and depth <= 1 << 15
         if rows == 1 and size(weights) > 8 * _SMALL_WEIGHTS:  # a packed copy would gain nothing
             is_packed = False
