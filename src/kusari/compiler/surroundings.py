@@ -51,7 +51,7 @@ _INERT = (
         types.MethodDescriptorType,
         types.GenericAlias,
         types.UnionType,
-        type(namedtuple("_", "a").a),
+        type(vars(namedtuple("_", "a"))["a"]),
     ),
     *(datetime.date, datetime.time, datetime.timedelta, decimal.Decimal),
 )
@@ -296,7 +296,8 @@ class Surroundings:
             self._compare(items, functools.partial(tuple, items), label)
         if isinstance(items, dict | list):
             is_dict = isinstance(items, dict)
-            (self._dicts if is_dict else self._sequences).append(items)
+            holders: list[Any] = self._dicts if is_dict else self._sequences
+            holders.append(items)
             self._slots[not is_dict].extend(Slot(items, k, f"{label}[{k!r}]") for k, _ in pairs)
         for key, item in pairs:
             follow = self._follow if isinstance(items, dict | list) else self._follow_fixed
