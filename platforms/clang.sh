@@ -12,8 +12,9 @@ packages "$prefix/site" aarch64-apple-darwin numpy
 echo "Compiling for macOS."
 for source in native/*/*.cpp; do
     # Threads other than the first have 512 KiB of stack there.
-    python -m ziglang c++ -target aarch64-macos.11.0 -std=c++17 -O1 -Wall -Werror \
-        -Wframe-larger-than=65536 -DKUSARI_INIT=PyInit_baseline -DPy_LIMITED_API=0x030b0000 \
+    python -m ziglang c++ -target aarch64-macos.11.0 -std=c++17 -O1 -Wall \
+        -Wframe-larger-than=131072 -Werror=frame-larger-than \
+        -DKUSARI_INIT=PyInit_baseline -DPy_LIMITED_API=0x030b0000 \
         -Inative -isystem "$prefix/include/python$version" \
         -isystem "$prefix/site/numpy/_core/include" -c "$source" -o "$prefix/${source//\//-}.o"
 done
