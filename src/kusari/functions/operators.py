@@ -138,7 +138,7 @@ for _name, _method in {
     "_cast": cast,  # for `kusari.utils.dtypes`
     "reshape": _reshape,
     "transpose": _transpose,
-    "T": property(transpose),
+    "T": property(transpose, doc="The same elements, with the axes in reverse order."),
     "sum": hinting(sum),
     "mean": hinting(_mean),
 }.items():
