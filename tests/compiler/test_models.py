@@ -49,6 +49,8 @@ def test_a_loaded_file_becomes_fused_steps(rng, tmp_path):
     with inference():
         fast = check(kusari.onnx.load(tmp_path / "model.onnx"), lambda: [x + rng.rand()])
     assert [name for name in steps_of(fast) if name != "copy"] == ["depthwise", "filter", "softmax"]
+    (program,) = fast._compiled._programs
+    assert len(program.recording.expectation._attributes) < 100  # each costs every call some time
 
 
 def test_what_a_mask_hides_may_be_anything(rng):

@@ -31,6 +31,7 @@ import numpy as np
 from kusari.autograd import Parameter, Variable
 from kusari.compiler.description import described, is_operand, is_value, parts_of
 from kusari.configuration import GlobalConfig, LocalConfig
+from kusari.graph import Node
 from kusari.links.link import Link
 
 MOST_ITEMS = 1024  # of a container that is followed item by item; of a longer one, only its length
@@ -44,7 +45,7 @@ _NEVER_RUN |= {"__doc__", "__module__", "__slots__", "__slotnames__", "__orig_ba
 _GENERATORS = (np.random.RandomState, np.random.Generator, random.Random)
 # They cannot change, or hold nothing that a result could depend on.
 _INERT = (
-    *(Variable, GlobalConfig, LocalConfig, np.ufunc, type(np.sum), re.Pattern, PurePath),
+    *(Variable, Node, GlobalConfig, LocalConfig, np.ufunc, type(np.sum), re.Pattern, PurePath),
     *(logging.Logger, logging.Handler, type(threading.Lock()), type(threading.RLock())),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, types.WrapperDescriptorType),
     *(
