@@ -69,7 +69,8 @@ def _nothing_is_left_behind():
     before = set(multiprocessing.active_children()), set(threading.enumerate())
     yield
     assert set(multiprocessing.active_children()) <= before[0]
-    assert set(threading.enumerate()) <= before[1]
+    # On Windows, multiprocessing keeps a thread that hands sockets to children.
+    assert {t for t in threading.enumerate() if not t.name.endswith("(_serve)")} <= before[1]
 
 
 def test_no_random_number_repeats_across_workers_passes_or_iterators():

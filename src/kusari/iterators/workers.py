@@ -175,6 +175,9 @@ class Worker:
             self._process.join(0.1)  # an idle worker leaves by itself, and flushes its output
         self._process.kill()
         self._process.join()
+        if sys.platform == "win32":
+            # If the worker never fetched its end, that stays open here, and only this ends a read.
+            self._channel.close()
         if self.n_jobs and self._thread is not threading.current_thread():
             self._thread.join()
         self._channel.close()
