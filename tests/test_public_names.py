@@ -11,7 +11,7 @@ from pathlib import Path
 import kusari
 
 LISTING = Path(__file__).with_name("public_names.txt")
-INTERNAL = {"autograd", "kernels"}
+INTERNAL = {"kernels"}
 
 
 def current():
