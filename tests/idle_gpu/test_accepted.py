@@ -21,8 +21,8 @@ def kinds(arrays):
     return [None if x is None else (x.shape, x.dtype) for x in arrays]
 
 
-# CuPy links to cuFFT directly, so that cannot be redirected.
-ROWS = [row for row in test_table.ROWS if not row.name.startswith(("fft", "ifft"))]
+# CuPy links to cuFFT directly, so that cannot be redirected. A kernel counts what a mask selects.
+ROWS = [row for row in test_table.ROWS if not row.name.startswith(("fft", "ifft", "get_item-4"))]
 
 
 @pytest.mark.parametrize("row", ROWS, ids=test_table.name_of)
