@@ -72,3 +72,5 @@ options=()
 version=3.12
 tools=$PWD/.venv-platforms
 export PATH=$tools/bin:$PATH
+# A foreign Python comes without bytecode, and each process of the tests would compile NumPy again.
+unset PYTHONDONTWRITEBYTECODE

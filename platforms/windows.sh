@@ -29,4 +29,5 @@ if [ ! -f "$random" ]; then
 fi
 python() { wine "$prefix/python.exe" "$@" </dev/null 2>&1 | cat; }
 python -m pip install -q --no-index --no-deps --force-reinstall "$wheel"
-python -m pytest -q --timeout 600 "${@:-tests}"
+[ $# = 0 ] && set -- -n auto tests
+python -m pytest -q --timeout 600 "$@"
