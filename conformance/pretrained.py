@@ -32,8 +32,8 @@ CASES = {
     **{name: {"architecture": name, "num_classes": 4} for name in ARCHITECTURES},
     **small.CONFIGS,
 }
-# Rounding flips a few ReLUs, which moves a gradient much more than an output.
-TOLERANCES = {"input": 1e-5, "output": 2e-4, "gradients": 5e-2}
+# In float32, rounding flips a few ReLUs, which moves a gradient much more than an output.
+TOLERANCES = {"input": 1e-5, "output": 2e-4, "gradients": 5e-2, "float64 gradients": 1e-9}
 OURS = {"weight": ("W", "gamma"), "bias": ("b", "beta")}
 
 
@@ -95,9 +95,11 @@ def main():
                 if "done\n" not in makers.stdout:
                     sys.exit(f"The makers' side failed on {name}.")
                 theirs = pickle.loads(Path(scratch, "results.pkl").read_bytes())
-                errors = errors_of(
-                    from_pretrained(Path(scratch, "model") if config else name), theirs
-                )
+                source = Path(scratch, "model") if config else name
+                errors = errors_of(from_pretrained(source), theirs)
+                with kusari.using_config("dtype", np.dtype(np.float64)):
+                    exact = errors_of(from_pretrained(source), theirs["float64"])
+                errors["float64 gradients"] = exact["gradients"]
                 passes = all(error <= TOLERANCES[key] for key, error in errors.items())
                 figures = ", ".join(f"{key} {error:.1e}" for key, error in errors.items())
                 print(f"{'ok' if passes else 'DIFFERS':8}{name}: {figures}", flush=True)

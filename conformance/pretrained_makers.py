@@ -1,5 +1,6 @@
 """The makers' side of `conformance.pretrained`. It runs where timm and Transformers are."""
 
+import copy
 import json
 import pickle
 import sys
@@ -19,6 +20,12 @@ TEXTS = ["A chain is as strong as its weakest link.", "Short."]
 
 
 def results(model, args):
+    wide = tuple(x.astype(np.float64) if x.dtype.kind == "f" else x for x in args)
+    exact = results_as_typed(copy.deepcopy(model).double(), wide)
+    return results_as_typed(model, args) | {"float64": exact}
+
+
+def results_as_typed(model, args):
     """Return the output in test mode, and the gradients of a fixed projection of it."""
     y = model.eval()(*map(torch.from_numpy, args))
     y = y if isinstance(y, torch.Tensor) else y[0]
