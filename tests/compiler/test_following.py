@@ -71,6 +71,11 @@ def replace_layer(net, x):
         net.conv = L.Convolution2D(8, 16, 1)
 
 
+class Negated(L.Convolution2D):
+    def forward(self, x):
+        return -super().forward(x)
+
+
 CHANGES = {
     "update": update,
     "one element": lambda net, x: net.conv.W.array.__setitem__((3, 2, 1, 1), 5),
@@ -90,6 +95,7 @@ CHANGES = {
     "plain array": lambda net, x: net.offset.fill(2),
     "new plain array": lambda net, x: setattr(net, "offset", np.ones((2, 4), "f")),
     "replaced layer": replace_layer,
+    "class of a layer": lambda net, x: setattr(net.conv, "__class__", Negated),
     "appended layer": lambda net, x: net.head.append(F.tanh),
     "hook": lambda net, x: net.conv.add_hook(Doubling()),
 }
@@ -146,6 +152,15 @@ def hidden_factors():
     yield "context", lambda: context.get(), lambda: context.set(2)
     yield "method", lambda: get("z", 1), lambda: get.__self__.update(z=2)
     yield "environment", lambda: int(os.getenv("K_", 1)), lambda: os.environ.update(K_="2")
+
+    def reloaded(k=1):
+        return k
+
+    yield "default", reloaded, lambda: setattr(reloaded, "__defaults__", (2,))
+    yield "code", reloaded, lambda: setattr(reloaded, "__code__", (lambda k: k + 1).__code__)
+    heir = type("Heir", (type("Base", (), {"j": 1}),), {})()
+    yield "override", lambda: heir.j, lambda: setattr(type(heir), "j", 2)
+    yield "class", lambda: heir.j, lambda: setattr(heir, "__class__", type("Other", (), {"j": 2}))
 
     def importing():
         from tests.compiler import twins

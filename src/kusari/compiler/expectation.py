@@ -48,8 +48,8 @@ class Expectation:
         """Return the arrays and Variables now in the data slots; None if more has changed."""
         surroundings, leaves = self._surroundings, list[Any]()
         count = native.module.count_differences(self._holders, self._items)
-        if count < 0 or surroundings.has_grown():
-            self.complaint = "a list or an object that it can reach has grown or shrunk"
+        if count < 0 or surroundings.has_another_outline():
+            self.complaint = "something that it can reach has grown, shrunk or changed its class"
             return None
         try:
             if count != self._open_items and not self._holds(surroundings.read(), self._items, 0):

@@ -290,7 +290,10 @@ class Session:
                 raise Unreplayable(tracer.refusal)
             if has_drawn:
                 raise Unreplayable("it draws from numpy.random outside Kusari's functions")
-            if len(self.surroundings.read()) != len(self.contents) or self.surroundings.has_grown():
+            if (
+                len(self.surroundings.read()) != len(self.contents)
+                or self.surroundings.has_another_outline()
+            ):
                 raise Unreplayable("it adds to a list or an object, or takes from one")
             for (words, old), (_, new) in zip(before, self._state(), strict=True):
                 if old != new:

@@ -144,6 +144,7 @@ class Surroundings:
         self._readers: list[Callable[[], Any]] = []
         self._slots: tuple[list[Slot], ...] = [], [], []
         self._sized: list[Any] = []
+        self._instances: list[Any] = []
         self._seen: dict[int, Any] = {}
         self._names = {"forward"}
         self._waiting: dict[str, list[Callable[[], None]]] = defaultdict(list)
@@ -157,7 +158,7 @@ class Surroundings:
             self._visit(*self._pending.popleft())
         self._waiting.clear()
         self._roots, self._seen = list(roots), {}
-        self._lengths = list(map(len, self._sized))
+        self._outline = self._read_outline()
         self.slots = [slot for group in self._slots for slot in group]
         self.homes: dict[int, list[Slot]] = defaultdict(list)
         self.data: list[int] = []
@@ -182,8 +183,12 @@ class Surroundings:
     def holders(self) -> list[Any]:
         return [*self._dicts, *self._sequences]
 
-    def has_grown(self) -> bool:
-        return list(map(len, self._sized)) != self._lengths
+    def _read_outline(self) -> list[Any]:
+        return [*map(len, self._sized), *map(type, self._instances)]
+
+    def has_another_outline(self) -> bool:
+        """Tell whether something has grown or shrunk, or has been given another class."""
+        return self._read_outline() != self._outline
 
     def _follow(self, item: Any, label: str) -> None:
         if not is_value(item) and not is_data(item):
@@ -260,6 +265,7 @@ class Surroundings:
     def _link(self, link: Link, label: str) -> None:
         attributes, is_ours = vars(link), not _is_users(type(link).__module__)
         self._class(type(link))
+        self._instances.append(link)
         if id(attributes) in self._seen:
             return
         self._seen[id(attributes)], label = attributes, label or type(link).__name__
@@ -329,8 +335,10 @@ class Surroundings:
         for name in sorted(names) if _imports(code) else ():
             for imported in name, f"{package}.{name}":
                 self._follow(sys.modules.get(imported), name)
+        # A notebook's autoreload gives the old function new code and defaults.
+        self._compare(function, functools.partial(getattr, function, "__code__"), code.co_name)
         for name in "__defaults__", "__kwdefaults__":
-            if not is_value(getattr(function, name)):
+            if getattr(function, name):
                 self._attribute(function, name, f"a default of {function.__name__}")
         for name in sorted(names & function.__globals__.keys()):
             if (key := hash((id(function.__globals__), name))) not in self._seen:
@@ -344,6 +352,8 @@ class Surroundings:
             if not (is_layer or is_library or -id(base) in self._seen):
                 self._seen[-id(base)] = base
                 self._when_named(base, sorted(vars(base).keys() - _NEVER_RUN), base.__name__)
+                if _is_users(base.__module__):
+                    self._sized.append(vars(base))
 
     def _object(self, item: Any, label: str) -> None:
         kind = type(item)
@@ -363,6 +373,7 @@ class Surroundings:
             self.obstacle = f"it can reach {label}, a {kind.__name__}, whose changes cannot be seen"
         else:
             self._class(kind)
+            self._instances.append(item)
             if isinstance(attributes := getattr(item, "__dict__", None), dict):
                 holder = item if isinstance(item, threading.local) else attributes
                 # A library's methods are not searched, so they may read any attribute.
