@@ -15,9 +15,11 @@ cross_wheel windows win-amd64 \
     KUSARI_NUMPY_INCLUDE="$site/numpy/_core/include"
 publish
 
-# Wine's own C library lacks functions that NumPy needs, so Microsoft's goes first. Wine 8's WMI
-# crashes Python's platform module, which does without it.
-export WINEPREFIX=$root/wine WINEDEBUG=-all WINEDLLOVERRIDES='ucrtbase=n,b;wbemprox=;winedbg.exe=;mscoree=;mshtml='
+# Wine's own C library lacks functions that NumPy needs, and its C++ library crashes onnxruntime, so
+# Microsoft's go first. Wine 8's WMI crashes Python's platform module, which does without it.
+microsoft=ucrtbase,msvcp140,msvcp140_1,msvcp140_2,msvcp140_atomic_wait,vcruntime140,vcruntime140_1
+export WINEPREFIX=$root/wine WINEDEBUG=-all
+export WINEDLLOVERRIDES="$microsoft=n,b;wbemprox=;winedbg.exe=;mscoree=;mshtml="
 export WINEPATH="Z:$prefix;Z:$prefix/Scripts"
 [ -d "$WINEPREFIX" ] || wine winecfg -v win10
 random=$WINEPREFIX/drive_c/windows/system32/bcryptprimitives.dll
