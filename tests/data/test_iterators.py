@@ -30,6 +30,10 @@ def exhausted(_):
     raise StopIteration
 
 
+def augment(i):
+    return (np.random.randn(3) + random.random()).astype("f"), np.int32(i % 2)
+
+
 def noisy(i):
     return i, np.random.randn(), random.random()
 
@@ -192,9 +196,6 @@ def test_dali_epochs_follow_the_readers_size():
 @every_kind
 @pytest.mark.filterwarnings("ignore:The data set draws")
 def test_a_trainer_with_augmentation_and_dropout_resumes_bit_for_bit(kind, tmp_path):
-    def augment(i):
-        return (np.random.randn(3) + random.random()).astype("f"), np.int32(i % 2)
-
     def run(seed, snapshot=None):
         np.random.seed(seed)
         random.seed(seed)

@@ -17,7 +17,7 @@ from kusari.utils.array import Array
 
 def cache_path(name: str) -> str:
     """Return where a converted file is kept, which is where Chainer keeps it."""
-    return os.path.join(download.get_dataset_root(), "pfnet", "chainer", name)
+    return os.path.join(download.get_dataset_root(), "pfnet", "chainer", *name.split("/"))
 
 
 def parse_download(url: str, parse: Callable[[str], Any]) -> Any:

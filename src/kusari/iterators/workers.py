@@ -89,6 +89,7 @@ def _serve(channel: socket.socket, inherited: list[Any], parent_handles_sigterm:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     channel.setblocking(True)
     with contextlib.suppress(ConnectionError):
+        _send(channel, b"")
         dataset = inherited[0] if inherited else pickle.loads(_receive(channel))
         while True:
             _send(channel, _answer(dataset, *pickle.loads(_receive(channel))))
@@ -138,6 +139,9 @@ class Worker:
         return job
 
     def _relay(self) -> None:
+        # On Windows, nothing could end a write to a worker that died before it fetched its socket.
+        with contextlib.suppress(OSError):
+            _receive(self._channel)
         for job, request in iter(self._jobs.get, None):
             if not job.set_running_or_notify_cancel():
                 continue

@@ -106,16 +106,16 @@ def opened(
 ) -> Iterator[_Reader]:
     library, reader = _library(), _Reader(name_of(filename), path, strict, ignore_names)
     refuse_torch_file(filename)
-    with open(filename, "rb") as reader.stream:  # the library calls any failure a missing file
+    # The library calls any failure a missing file. Windows locks a file until it is unmapped.
+    with open(filename, "rb") as reader.stream, contextlib.ExitStack() as mapped:
         with reading(name_of(filename), "safetensors"):
-            reader.file = library.safe_open(os.fspath(filename), "numpy")
+            reader.file = mapped.enter_context(library.safe_open(os.fspath(filename), "numpy"))
             size = int.from_bytes(reader.stream.read(8), "little")
             reader._layout = 8 + size, json.loads(reader.stream.read(size))
             metadata = reader.file.metadata() or {}
             reader.others = dict(json.loads(metadata.get(_OTHER_ENTRIES, "{}")))
             reader.names = {*reader.file.keys(), *reader.others}
-        with reader.file:
-            yield reader
+        yield reader
 
 
 def load_safetensors(

@@ -19,7 +19,7 @@ VIEWS = {"broadcast_arrays", "broadcast_to", "diagonal", "expand_dims", "flip", 
          "may_share_memory", "shares_memory", "item", "tolist", "tobytes"}  # fmt: skip
 COPY_IF_NEEDED = {"astype", "ascontiguousarray", "ravel", "reshape"}
 KEEP_LAYOUT = VIEWS | COPY_IF_NEEDED | {"array", "asarray", "asanyarray", "asfortranarray", "copy"}
-SCATTERED = "iefdIL"  # the dtypes of add.at in CuPy 14.0
+SCATTERED = "i4", "u4", "u8", "f2", "f4", "f8"  # the dtypes of add.at in CuPy 14.0
 
 
 def wrap(value, device=None, dense=False):
@@ -129,7 +129,7 @@ class ufunc:
         return wrap(result, dense=True) if out is None else out
 
     def at(self, a, indices, b=None):
-        if a.dtype.char not in SCATTERED:
+        if a.dtype not in SCATTERED:
             raise TypeError(f"cupy.{self.__name__}.at does not support {a.dtype}")
         self._function.at(unwrap(a), _index(a, indices)[0], unwrap(b))
 
