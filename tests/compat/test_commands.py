@@ -105,7 +105,7 @@ def test_doctor(capsys):
     lines = dict(line.split(":", 1) for line in capsys.readouterr().out.splitlines())
     assert int(lines["Threads"]) == kusari.get_num_threads()
     assert (native.instruction_set if native.module else "NumPy only") in lines["Kernels"]
-    assert "hdf5" in lines["Extras"] and "CuPy" in lines
+    assert "safetensors" in lines["Extras"] and "CuPy" in lines
 
 
 def test_doctor_knows_every_extra():

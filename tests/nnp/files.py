@@ -3,7 +3,6 @@
 import io
 import zipfile
 
-import h5py
 import numpy as np
 
 
@@ -46,6 +45,8 @@ def network(*parts, name="net", batch_size=4):
 
 
 def hdf5(weights, fixed=()):
+    import h5py  # only here, since the newest Python may lack it
+
     image = io.BytesIO()
     with h5py.File(image, "w") as file:
         for name, array in weights.items():

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 
 import kusari
 
@@ -21,6 +20,8 @@ def parsed(text, opset=18, **weights):
 
 
 def in_onnxruntime(model, *inputs):
+    import onnxruntime  # only here, since the newest Python may lack it
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)

@@ -74,8 +74,9 @@ ROWS = [
     *(row for name in ("arcsin", "arccos", "arctanh")
       for row in elementwise(name, getattr(np, name), _between(-0.9, 0.9))),
     *binary("arctan2", np.arctan2, **_UNEQUAL),
-    *(row for name in ("ceil", "floor", "fix", "sign")
+    *(row for name in ("ceil", "floor", "sign")
       for row in elementwise(name, getattr(np, name), floats, order=0, wrong=())),
+    *elementwise("fix", np.trunc, floats, order=0, wrong=()),
     *binary("fmod", np.fmod, _between(-9, 9), _between(-3, -1), **_UNEQUAL),
     *(row
       for name, maker in [
