@@ -96,3 +96,15 @@ def test_a_damaged_file_loads_whole_or_gives_a_clear_error(save, load, tmp_path,
             if load is not serializers.load_safetensors:  # which has no checksums
                 assert entries(model) == entries(source)
     assert refused > 80
+
+
+@pytest.mark.parametrize("value", [0x1122334455667788, np.float32(1.2345), "a line of text"])
+def test_a_changed_scalar_in_hdf5_is_noticed(value, tmp_path):
+    path, link = tmp_path / "weights", net()
+    link.add_persistent("value", value)
+    serializers.save_hdf5(path, link)
+    stored = value.encode() if isinstance(value, str) else np.asarray(value).tobytes()
+    assert path.read_bytes().count(stored) == 1
+    path.write_bytes(path.read_bytes().replace(stored, stored[::-1]))
+    with pytest.raises(ValueError, match="weights"):
+        serializers.load_hdf5(path, link)

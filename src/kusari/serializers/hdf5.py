@@ -52,19 +52,25 @@ class HDF5Serializer(Serializer):
         if array.dtype.kind == "U":
             array = np.asarray(np.char.encode(array, "utf-8"))
             array = array.astype(_h5py().string_dtype("utf-8", max(array.itemsize, 1)))
-        self.group.create_dataset(name, data=array, **self._storage(array))
+        if array.ndim and array.size:
+            compression = self.compression if array.size > 1 else None
+            self.group.create_dataset(name, data=array, compression=compression, fletcher32=True)
+        elif array.ndim or array.nbytes > _HEADER_ROOM:
+            self.group.create_dataset(name, data=array)
+        else:
+            self.group[name] = self._scalar_in_header(array)
         return value
 
-    def _storage(self, array: Stored) -> dict[str, Any]:
-        """Choose options under which a checksum covers the values."""
-        if array.ndim and array.size:
-            return {"compression": self.compression if array.size > 1 else None, "fletcher32": True}
-        if array.nbytes > _HEADER_ROOM:
-            return {}
+    def _scalar_in_header(self, array: Stored) -> Any:
+        """Only there does a checksum cover it. `create_dataset` ignores a scalar's layout."""
         h5py = _h5py()
-        in_header = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
-        in_header.set_layout(h5py.h5d.COMPACT)
-        return {"dcpl": in_header}
+        options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+        options.set_layout(h5py.h5d.COMPACT)
+        options.set_obj_track_times(False)
+        kind, space = h5py.h5t.py_create(array.dtype, True), h5py.h5s.create(h5py.h5s.SCALAR)
+        dataset = h5py.h5d.create(self.group.id, None, kind, space, options)
+        dataset.write(h5py.h5s.ALL, h5py.h5s.ALL, array)
+        return h5py.Dataset(dataset)
 
 
 def save_hdf5(filename: PathLike, obj: Any, compression: Any = 4) -> None:
