@@ -26,7 +26,9 @@ def test_calls_of_numpy_1_work(kusari_run):
         assert np.cast["float32"](2).dtype == np.cast[np.float32]([1]).dtype == np.float32
         assert np.float32 in np.sctypes["float"] and np.int8 not in np.sctypes["uint"]
         assert np.reshape([1, 2, 3, 4], newshape=(2, 2), order="F").tolist() == [[1, 3], [2, 4]]
-        assert np.reshape(np.ones(4), shape=(4, 1)).shape == np.reshape(np.ones(4), (4, 1)).shape
+        assert np.reshape(np.ones(4), (4, 1)).shape == (4, 1)
+        if not np.__version__.startswith("2.0."):
+            assert np.reshape(np.ones(4), shape=(4, 1)).shape == (4, 1)
         assert np.array([1, 2], copy=False).tolist() == [1, 2]
         assert np.fromstring(b"ab", np.uint8).tolist() == [97, 98]
 

@@ -199,6 +199,8 @@ MODELS = {
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_agrees_at_any_size(name):
+    if name == "uneven windows":  # its earlier versions count cells beyond the padding
+        pytest.importorskip("onnxruntime", "1.29")
     np.random.seed(0)
     model, make = MODELS[name]()
     link = kusari.onnx.load(model)
