@@ -23,5 +23,6 @@ cat >"$prefix/bin/emulated" <<END
 exec qemu-aarch64 -cpu cortex-a72 -L /usr/aarch64-linux-gnu -0 "\$0" "$prefix/bin/python" "\$@"
 END
 chmod +x "$prefix/bin/emulated"
-[ $# = 0 ] && set -- -n auto "${kernel_tests[@]}"
+# QEMU ignores limits on memory, and aborts when a forked child starts a thread.
+[ $# = 0 ] && set -- -n auto "${kernel_tests[@]}" -k 'not find_no_memory and not forked_child'
 "$prefix/bin/emulated" -m pytest -q --timeout 1800 "$@"

@@ -22,7 +22,8 @@ python -m ziglang c++ -target aarch64-macos.11.0 -shared -undefined dynamic_look
     "$prefix"/*.o -o "$prefix/baseline.abi3.so"
 rm "$prefix"/*.o
 
-CXX=clang++-19 CXXFLAGS=-stdlib=libc++ build_wheel clang
+# glibc ends a thread with GCC's unwinder, and libc++abi crashes if it then calls LLVM's.
+CXX=clang++-19 CXXFLAGS=-stdlib=libc++ build_wheel clang CMAKE_MODULE_LINKER_FLAGS=-lgcc_s
 install_wheel clang numpy scipy pytest pytest-timeout pytest-xdist
 [ $# = 0 ] && set -- -n auto "${kernel_tests[@]}"
 pytest -q "$@"
