@@ -9,9 +9,8 @@ BIN := $(VENV)/bin
 NATIVE := $(shell find native -type f) pyproject.toml
 BUILD_TOOLS := scikit-build-core numpy cmake ninja
 # Without isolation and with a lasting build folder, only changed sources are compiled again.
-# safetensors could not be built that way; for free-threaded Python, its wheel is a pre-release.
 INSTALL = PATH="$(CURDIR)/$(1)/bin:$$PATH" $(1)/bin/pip install -q --no-build-isolation \
-	--only-binary safetensors -Cbuild-dir=build/$(2)
+	-Cbuild-dir=build/$(2)
 
 .PHONY: demo docs test test-cupy lint sanitize bench conformance conformance-nnp conformance-onnx conformance-pretrained conformance-libraries clean
 PLATFORM_TESTS := test-windows test-arm test-clang test-wheel test-lowest
