@@ -26,10 +26,19 @@ def _compares(code: CodeType) -> bool:
     )
 
 
+@functools.lru_cache(maxsize=4096)
+def _constants(code: CodeType) -> list[Any]:
+    """Since Python 3.14, small numbers lie in the instructions, and others in constant slices."""
+    steps = dis.get_instructions(code)
+    found = [*code.co_consts, *(step.argval for step in steps if step.opname == "LOAD_SMALL_INT")]
+    indexes = (part for x in found for part in (x if type(x) is tuple else [x]))
+    return found + [n for s in indexes if type(s) is slice for n in (s.start, s.stop, s.step)]
+
+
 def _within_reach(frame: FrameType) -> list[Any]:
     """Return the frame's constants and variables, and what it can name in those, as ``a.b.c``."""
     names = frame.f_code.co_names
-    found: list[Any] = [*frame.f_code.co_consts, *frame.f_locals.values()]
+    found: list[Any] = [*_constants(frame.f_code), *frame.f_locals.values()]
     found += map(frame.f_globals.get, names)
     keys = [*names, *(key for key in frame.f_code.co_consts if isinstance(key, str))]
     level = found

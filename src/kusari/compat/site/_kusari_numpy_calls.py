@@ -70,7 +70,7 @@ def _on_ragged_rows(position):
 
 
 def _from_bytes(function, message, string, dtype=float, count=-1, sep=""):
-    if "binary mode" not in message:
+    if sep:
         return NotImplemented
     data = string.encode() if isinstance(string, str) else string
     return sys.modules["numpy"].frombuffer(data, dtype, count).copy()
