@@ -65,7 +65,8 @@ def raise_pending(wait: bool = True) -> None:
         copied.synchronize()
         if verdict.any():
             while queue:  # later failures may only be this one's consequences
-                queue.pop()[0].synchronize()
+                queue[-1][0].synchronize()  # before the copy's target is freed
+                queue.pop()
             with device:
                 failure = error()
             failure.add_note("On a GPU this shows after the call. Debug mode stops at the call.")
