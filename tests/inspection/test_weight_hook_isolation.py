@@ -1,3 +1,4 @@
+import contextvars
 import copy
 import multiprocessing
 import os
@@ -69,3 +70,15 @@ def test_an_interrupt_anywhere_leaves_the_weight(hook):
     weight, files = link.W, ("weights.py", "stand_ins.py", "link_hook.py", "contextlib.py")
     for _ in interrupted_everywhere(lambda: link(X), *files):
         assert link.W is weight
+
+
+def test_a_thread_that_inherits_the_context_sees_the_weight(hook):
+    link, seen = Pausing(2, 2, initialW=W).add_hook(hook()), []
+
+    def look():
+        context = contextvars.copy_context()
+        seen.append(in_another_thread(lambda: context.run(lambda: link.W.array)))
+
+    link.meanwhile = look
+    link(X)
+    np.testing.assert_array_equal(seen, [W])

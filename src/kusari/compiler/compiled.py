@@ -57,7 +57,7 @@ class _Site:
 
 def _obstacle() -> str:
     hooks = thread_hooks
-    if hooks.functions or hooks.links or hooks.watchers or stand_ins.current.get():
+    if hooks.functions or hooks.links or hooks.watchers or stand_ins.current():
         return "a hook is on"
     if config.debug:
         return "debug mode is on"

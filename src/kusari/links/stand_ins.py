@@ -7,13 +7,21 @@ Python itself drops them when `isolated` returns, wherever an interrupt may have
 from __future__ import annotations
 
 import contextvars
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
 Table = Mapping[int, dict[str, Any]]  # by the id of the object, then by the attribute's name
 
-current: contextvars.ContextVar[Table] = contextvars.ContextVar("stand_ins", default={})  # noqa: B039
+_NONE: tuple[int, Table] = 0, {}
+_owned = contextvars.ContextVar("stand_ins", default=_NONE)
 _ABSENT: Any = object()
+
+
+def current() -> Table:
+    # Free-threaded Python gives a new thread the context of the one that starts it.
+    owner, table = _owned.get()
+    return table if owner and owner == threading.get_ident() else _NONE[1]
 
 
 class Replaceable:
@@ -24,7 +32,7 @@ class Replaceable:
 
     def __get__(self, obj: Any, owner: type | None = None) -> Any:
         if obj is not None:
-            table = current.get().get(id(obj))
+            table = current().get(id(obj))
             if table is not None and self._name in table:
                 return table[self._name]
             if (value := obj.__dict__.get(self._name, _ABSENT)) is not _ABSENT:
@@ -34,7 +42,7 @@ class Replaceable:
         raise AttributeError(f"{(owner or type(obj)).__name__} has no attribute {self._name!r}.")
 
     def __set__(self, obj: Any, value: Any) -> None:
-        table = current.get().get(id(obj), {})
+        table = current().get(id(obj), {})
         (table if self._name in table else obj.__dict__)[self._name] = value
 
     def __delete__(self, obj: Any) -> None:
@@ -56,12 +64,12 @@ class StandingIn:
         self._table = table
 
     def __enter__(self) -> None:
-        self._outer = outer = current.get()
+        self._outer, outer = _owned.get(), current()
         merged = {key: outer[key] | self._table[key] for key in outer if key in self._table}
-        current.set({**outer, **self._table, **merged})
+        _owned.set((threading.get_ident(), {**outer, **self._table, **merged}))
 
     def __exit__(self, *exception: object) -> None:
-        current.set(self._outer)
+        _owned.set(self._outer)
 
 
 def isolated(function: Callable[..., Any], *args: Any) -> Any:

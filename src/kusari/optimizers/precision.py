@@ -113,7 +113,7 @@ def _widenable(plain: Any) -> type:
         return plain
 
     def set_array(self: Any, array: Array) -> None:
-        if id(self) in stand_ins.current.get():  # the graph must not hear of a change of dtype
+        if id(self) in stand_ins.current():  # the graph must not hear of a change of dtype
             self._data[0] = force_array(array)
         else:
             plain.array.fset(self, array)
