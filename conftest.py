@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kusari
+from kusari.autograd.parameter import suspects
 from kusari.utils.extras import WITHOUT_WHEELS
 
 # Importing these files would turn `import chainer` on in the test process.
@@ -33,6 +34,12 @@ def rng():
 @pytest.fixture(autouse=True)
 def _seeded():
     np.random.seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _no_frozen_weights_of_other_tests():
+    """While there is one, a backward pass skips what leads to Variables that are gone."""
+    suspects.clear()
 
 
 @pytest.fixture(autouse=True, scope="session")
