@@ -45,7 +45,7 @@ lint: $(VENV)/test.stamp $(VENV)/lint.stamp
 # Python itself is not instrumented, so the runtimes are preloaded and its leaks are ignored.
 # ThreadSanitizer needs addresses that are not randomized, and cannot follow OpenBLAS's threads.
 SANITIZED = $(call INSTALL,.venv-sanitize,sanitize-$(1)) "-Ccmake.define.KUSARI_SANITIZE=$(2)" \
-	-Ccmake.build-type=RelWithDebInfo . pytest pytest-timeout pytest-xdist scipy
+	-Ccmake.build-type=RelWithDebInfo ".[safetensors,scipy]" pytest pytest-timeout pytest-xdist
 PRELOAD = LD_PRELOAD="$$($(CXX) -print-file-name=lib$(1).so) $$($(CXX) -print-file-name=libstdc++.so)"
 KERNEL_TESTS := .venv-sanitize/bin/python -m pytest -q -n auto --capture=sys --timeout 900 \
 	tests/kernels tests/compiler
